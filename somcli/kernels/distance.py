@@ -1,0 +1,170 @@
+"""Exact distances, in float64, over a row's present values."""
+
+from typing import Any
+
+import numpy as np
+
+from somcli.kernels.compiler import inline, kernel
+from somcli.kernels.layout import (
+    CORRELATION,
+    COSINE,
+    EUCLIDEAN,
+    FLAT,
+    LANES,
+    MANHATTAN,
+    NO_NODE,
+    Array,
+    Nearest,
+)
+from somcli.kernels.vector import (
+    absolute,
+    bit_count,
+    bits,
+    convert,
+    greatest,
+    load,
+    maximum,
+    splat,
+    store,
+    total,
+    where,
+)
+
+NOBODY = (np.inf, NO_NODE, np.inf, NO_NODE)  # the best measure and node, then the second best
+_ONES = np.ones(LANES)
+
+
+@kernel
+def count_present(row: Array) -> int:
+    present = len(row)
+    for k in range(0, len(row), LANES):
+        x = load(row, k)
+        present -= LANES - bit_count(bits(x == x))
+    return present
+
+
+@inline
+def _counted(row: Array, k: int) -> Any:
+    """The row's values from `k`, and 1 in each lane that holds one; both 0 elsewhere."""
+    x = convert(load(row, k), np.float64)
+    return where(x == x, x, 0), where(x == x, load(_ONES[: len(row) - k], 0), 0)
+
+
+@kernel
+def _means(row: Array, node: Array) -> tuple[float, float]:
+    xs = ws = count = splat(0.0)
+    for k in range(0, len(row), LANES):
+        x, counted = _counted(row, k)
+        xs += x
+        ws += load(node, k) * counted
+        count += counted
+    return total(xs) / total(count), total(ws) / total(count)
+
+
+@kernel
+def _angle(row: Array, node: Array, centred: bool) -> float:
+    """1 - cos, or 1 - r if centred. NaN if the row has no direction, 1 if the node has none."""
+    x_mean, w_mean = _means(row, node) if centred else (0.0, 0.0)
+    xx = xw = ww = splat(0.0)
+    for k in range(0, len(row), LANES):
+        x, counted = _counted(row, k)
+        x, w = (x - x_mean) * counted, (load(node, k) - w_mean) * counted
+        xx += x * x
+        xw += x * w
+        ww += w * w
+    if not total(xx) > 0:
+        return np.nan
+    if total(ww) <= FLAT * w_mean * w_mean * len(row):
+        return 1.0
+    return max(0.0, 1 - total(xw) / np.sqrt(total(xx) * total(ww)))
+
+
+@inline
+def measure(row: Array, node: Array, metric: int) -> float:
+    """What orders the nodes for a row; `distance_of` turns it into the distance."""
+    if metric >= COSINE:
+        return _angle(row, node, metric == CORRELATION)
+    so_far = splat(0.0)
+    for k in range(0, len(row), LANES):
+        apart = maximum(absolute(convert(load(row, k), np.float64) - load(node, k)), 0)
+        if metric == EUCLIDEAN:
+            so_far += apart * apart
+        elif metric == MANHATTAN:
+            so_far += apart
+        else:
+            so_far = maximum(apart, so_far)
+    return total(so_far) if metric <= MANHATTAN else greatest(so_far)
+
+
+@inline
+def distance_of(measured: float, metric: int, present: int, features: int) -> float:
+    """Sums are scaled up from the present values to all features."""
+    if metric <= MANHATTAN and present < features:
+        measured *= features / present
+    return np.sqrt(measured) if metric == EUCLIDEAN else measured
+
+
+@inline
+def ranked(leaders: Any, measured: float, node: int) -> Any:
+    """The two leaders after one more node. A tie goes to the lower node."""
+    best, winner, next_best, second = leaders
+    wins = (measured < best) | ((measured == best) & (node < winner))
+    places = (measured < next_best) | ((measured == next_best) & (node < second))
+    return (
+        measured if wins else best,
+        node if wins else winner,
+        best if wins else (measured if places else next_best),
+        winner if wins else (node if places else second),
+    )
+
+
+@inline
+def record(found: Nearest, i: int, leaders: Any, distance: float) -> None:
+    found.node[i] = leaders[1]
+    if len(found.distance):
+        found.distance[i] = distance if leaders[1] >= 0 else np.nan
+    if len(found.second):
+        found.second[i] = leaders[3]
+
+
+@kernel
+def scan(rows: Array, weights: Array, metric: int, found: Nearest) -> int:
+    """The search with no screen, for incomplete rows under cosine and correlation."""
+    for i in range(len(rows)):
+        leaders = NOBODY
+        for node in range(len(weights)):
+            leaders = ranked(leaders, measure(rows[i], weights[node], metric), node)
+        record(found, i, leaders, leaders[0])
+    return 0
+
+
+@kernel
+def to_nodes(rows: Array, weights: Array, metric: int, nodes: Array, out: Array) -> int:
+    """`out[i, j]`: the distance from row `i` to `nodes[i, j]`, or to node `j` if none are given."""
+    for i in range(len(rows)):
+        present = count_present(rows[i])
+        for j in range(out.shape[1]):
+            node = nodes[i, j] if len(nodes) else j
+            out[i, j] = np.nan
+            if present and node >= 0:
+                measured = measure(rows[i], weights[node], metric)
+                out[i, j] = distance_of(measured, metric, present, rows.shape[1])
+    return 0
+
+
+@kernel
+def direction(row: Array, centred: bool, origin: Array, gain: float, out: Array) -> bool:
+    """Writes `(unit vector - origin) * gain` for a complete row, if it has a direction."""
+    sums = squares = splat(0.0)
+    for k in range(0, len(row) if centred else 0, LANES):
+        sums += convert(load(row, k), np.float64)
+    mean = total(sums) / len(row)
+    for k in range(0, len(row), LANES):
+        x, counted = _counted(row, k)
+        squares += (x - mean) * (x - mean) * counted
+    shrink = 1 / np.sqrt(total(squares))
+    for k in range(0, len(row), LANES):
+        unit = (convert(load(row, k), np.float64) - mean) * shrink
+        moved = (unit - convert(load(origin, k), np.float64)) * gain
+        store(out[: len(row)], k, convert(moved, np.float32))
+    return total(squares) > 0

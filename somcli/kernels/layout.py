@@ -1,0 +1,164 @@
+"""The constants and bundles of arrays that kernels share with their callers."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Array = np.ndarray[Any, Any]
+
+LANES = 16  # values in a vector, and so nodes in a tile
+QUANTUM = 32000.0  # the length of a vector in 16-bit form: a dot product of two fits 32 bits
+
+EUCLIDEAN, MANHATTAN, CHEBYSHEV, COSINE, CORRELATION = range(5)  # the order of schema.METRICS
+FLAT = 1e-26  # a vector is constant if centring leaves less than this share of its square
+
+NO_NODE = -1  # the row has no usable value
+HAS_GAPS = -2  # the row needs the search that allows for missing values
+
+WEIGHT_LIMIT = 1e8  # negative lobes can drive weights away; they are held within this
+
+
+class Tiles(NamedTuple):
+    """Points in tiles of LANES. A score is `base + scale * row's scale * sum of terms`."""
+
+    words: Array  # (tiles * words, LANES) int32: two 16-bit features each, or one float32
+    base: Array  # (tiles, LANES), lowered by the point's rounding error; inf for padding
+    scale: Array
+    doubt: Array  # what turns the lowered score into an upper bound
+    point: Array  # the point in each lane; -1 for padding
+
+
+class Codebook(NamedTuple):
+    """The nodes, as the search reads them."""
+
+    weights: Array  # (nodes, features) float64, for exact distances
+    metric: int
+    origin: Array  # float32; rows and nodes are screened as (x - origin) * gain
+    gain: float
+    gap: float  # if not 0, rows have a second half that holds this where a value is missing
+    error: float  # a score is off by at most error * (row's size + node's size)
+    nodes: Tiles
+    centres: Tiles  # one point for each tile of nodes
+    radii: Array  # shaped like centres.base: how far that tile's nodes lie from it
+
+
+class Packed(NamedTuple):
+    """A block of rows in the form of `Tiles`."""
+
+    words: Array  # (rows, words) int32
+    scale: Array
+    doubt: Array
+    offset: Array  # the part of a squared distance that scores leave out
+    present: Array  # how many values the row has
+    scratch: Array  # one row, as float32
+
+
+class Workspace(NamedTuple):
+    order: Array  # the rows, sorted by home
+    home: Array  # the tile nearest to each row
+    starts: Array  # where each home starts in `order`
+    every: Array  # 0, 1, 2, ...
+    visit: Array  # the tiles that a group of rows must score
+    scores: Array  # (tiles * GROUP, LANES) lower bounds
+    lowest: Array  # (GROUP, LANES) least upper bound in each lane
+    limits: Array  # (GROUP,) the distance within which each row's answer lies
+    scales: Array  # (GROUP,) the group's share of `Packed`
+    offsets: Array
+    candidates: Array  # place in `visit` << LANES | a bit for each lane
+
+
+class SparseRows(NamedTuple):
+    starts: Array
+    columns: Array
+    values: Array
+
+
+class SparseBook(NamedTuple):
+    weights: Array  # (nodes, features) float64; unit vectors if angular
+    sizes: Array  # their squared lengths
+    panels: Array  # (panels, features, 4 * LANES) float32: weights * gain
+    gain: float
+    angular: bool
+
+
+class Nearest(NamedTuple):
+    """What a search finds. An empty array is one that was not asked for."""
+
+    node: Array
+    distance: Array
+    second: Array
+
+
+class Geometry(NamedTuple):
+    """Where nodes lie, as (tiles, LANES) float32 arrays."""
+
+    x: Array
+    y: Array
+    z: Array
+    nodes: int
+    x_period: float  # inf where the axis does not wrap
+    y_period: float
+    y_step: float
+    per_radian: float  # node spacings per radian on a sphere; otherwise 0
+
+
+class Profile(NamedTuple):
+    """A neighborhood as a table over distance / radius."""
+
+    table: Array
+    density: float  # entries per unit of distance / radius
+    extent: float  # radii beyond which h is 0
+    alone: float  # a radius up to this reaches only the winner
+    ranked: bool  # cutoff: rank
+
+
+class Scope(NamedTuple):
+    """Where to look for a winner's neighbours."""
+
+    span: int  # no farther than this from the winner's number, going round
+    first: int  # and only in these tiles
+    stop: int
+
+
+class Reached(NamedTuple):
+    """Scratch for the nodes around a winner."""
+
+    tiles: Array
+    strength: Array  # (tiles, LANES)
+    keys: Array  # for ranking
+    order: Array
+
+
+class Steps(NamedTuple):
+    """The schedules of a run of online steps, one value a step."""
+
+    rate: Array
+    radius: Array
+    shape: Array
+    span: Array  # how far in node numbers the neighborhood can reach
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
+    """An empty array on a cache line's edge: a vector across two lines costs two loads."""
+    size = np.dtype(dtype).itemsize
+    for length in shape:
+        size *= length
+    memory = np.empty(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+
+
+def tiled(points: Array, padding: float = 0, multiple: int = 1) -> Array:
+    """(n, ...) as (tiles, ..., LANES), with a multiple of `multiple` tiles."""
+    whole, rest = divmod(len(points), LANES)
+    count = -(-len(points) // (LANES * multiple)) * multiple
+    tiles = aligned((count, *points.shape[1:], LANES), points.dtype)
+    by_point = np.moveaxis(tiles, -1, 1)
+    by_point[:whole] = points[: whole * LANES].reshape(whole, LANES, *points.shape[1:])
+    by_point[whole:] = padding
+    if rest:
+        by_point[whole, :rest] = points[whole * LANES :]
+    return tiles
+
+
+def untiled(tiles: Array, count: int) -> Array:
+    return np.moveaxis(tiles, -1, 1).reshape(-1, *tiles.shape[1:-1])[:count]

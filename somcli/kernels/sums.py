@@ -1,0 +1,140 @@
+"""Sums over rows. They are integers, so no order of adding changes them."""
+
+from typing import Any
+
+import numpy as np
+
+from somcli.kernels.compiler import inline, kernel
+from somcli.kernels.layout import LANES, Array, Nearest
+from somcli.kernels.vector import (
+    bits,
+    convert,
+    load,
+    maximum,
+    minimum,
+    reinterpret,
+    splat,
+    store,
+    where,
+)
+
+# Adding this to a float64 below 2**51 leaves it, rounded to an integer, in the low bits.
+_SHIFT = 1.5 * 2.0**52
+_SHIFT_BITS = int(np.float64(_SHIFT).view(np.int64))
+_ALL = (1 << LANES) - 1
+
+
+@inline
+def _add_rounded(sums: Array, k: int, values: Any) -> None:
+    store(sums, k, load(sums, k) + (reinterpret(values + _SHIFT, np.int64) - _SHIFT_BITS))
+
+
+@kernel
+def add_rows(
+    rows: Array, nodes: Array, weights: Array, units: Array, sums: Array, counts: Array
+) -> int:
+    """Adds each row to its node, in `units` per 1. The last unit is that of the counts.
+
+    `counts` has one column, or one for each feature where values are missing. Weights, if
+    there are any, are at most 1.
+    """
+    features = rows.shape[1]
+    for i in range(len(rows)):
+        node, weight = nodes[i], weights[i] if len(weights) else 1.0
+        if node < 0:
+            continue
+        count = weight * units[features]
+        for k in range(0, features, LANES):
+            x = convert(load(rows[i], k), np.float64)
+            _add_rounded(sums[node], k, where(x == x, x * load(units, k) * weight, 0))
+            if counts.shape[1] == features:
+                _add_rounded(counts[node], k, where(x == x, splat(count), 0))
+        if counts.shape[1] != features:
+            counts[node, 0] += np.int64(np.rint(count))
+    return 0
+
+
+@kernel
+def extremes(values: Array, low: Array, high: Array) -> int:
+    """Widens `low` and `high` to hold each column. Returns whether any value is missing."""
+    present = _ALL
+    for i in range(len(values)):
+        for k in range(0, values.shape[1], LANES):
+            x = load(values[i], k)
+            present &= bits(x == x)
+            store(low, k, minimum(x, load(low, k)))
+            store(high, k, maximum(x, load(high, k)))
+    return present != _ALL
+
+
+@kernel
+def moments(values: Array, middle: Array, factor: Array, unit: float, sums: Array) -> int:
+    """Adds up 1, t and t² for each column, where t = (x - middle) * factor lies within ±1."""
+    for first in range(0, len(values), 16):  # few enough rows to stay in the cache
+        for k in range(0, values.shape[1], LANES):
+            centre, scale = load(middle, k), load(factor, k)
+            count, plain, square = load(sums[0], k), load(sums[1], k), load(sums[2], k)
+            for i in range(first, min(first + 16, len(values))):
+                t = (convert(load(values[i], k), np.float64) - centre) * scale
+                count += where(t == t, splat(1), 0)
+                t = where(t == t, t, 0)
+                plain += reinterpret(t * unit + _SHIFT, np.int64) - _SHIFT_BITS
+                square += reinterpret(t * unit * t + _SHIFT, np.int64) - _SHIFT_BITS
+            store(sums[0], k, count)
+            store(sums[1], k, plain)
+            store(sums[2], k, square)
+    return 0
+
+
+@kernel
+def tally(
+    found: Nearest, words: Array, adjacent: Array, hits: Array, bins: Array, base: int
+) -> int:
+    """Counts hits and distances. Returns how many rows' two nodes are not adjacent.
+
+    `words` are the bits of the distances. The top bits pick a bin, which counts its rows and
+    sums the next 32 bits.
+    """
+    apart = 0
+    for i in range(len(words)):
+        node, second = found.node[i], found.second[i]
+        if node >= 0:
+            hits[node] += 1
+            word = min(max(words[i] - (base << 45), 0), (len(bins) << 45) - 1)
+            bins[word >> 45, 0] += 1
+            bins[word >> 45, 1] += word >> 13 & 0xFFFFFFFF
+            beside = second < 0
+            for j in range(adjacent.shape[1]):
+                beside |= adjacent[node, j] == second
+            apart += not beside
+    return apart
+
+
+@kernel
+def squares(
+    rows: Array,
+    nodes: Array,
+    middle: Array,
+    weights: Array,
+    mass: Array,
+    centre: Array,
+    spread: Array,
+    out: Array,
+) -> int:
+    """Adds for each feature: 1, x, x² (about `middle`), (x - w)² and the distortion.
+
+    These are floats. The caller adds its blocks in order.
+    """
+    for i in range(len(rows)):
+        node = nodes[i]
+        for k in range(0, rows.shape[1] if node >= 0 else 0, LANES):
+            x = convert(load(rows[i], k), np.float64)
+            about, apart, off = (
+                x - load(middle, k),
+                x - load(weights[node], k),
+                x - load(centre[node], k),
+            )
+            pulled = off * off * mass[node] + load(spread[node], k)
+            for at, term in enumerate((splat(1.0), about, about * about, apart * apart, pulled)):
+                store(out[at], k, load(out[at], k) + where(x == x, term, 0))
+    return 0

@@ -1,0 +1,31 @@
+"""Turns columns aligned with spaces into ones that a CSV parser can split."""
+
+from somcli.kernels.compiler import kernel
+from somcli.kernels.layout import Array
+
+_TAB, _NEWLINE, _RETURN, _SPACE, _QUOTE, _HASH, _N = b'\t\n\r "#N'
+
+
+@kernel
+def squeeze(text: Array, out: Array) -> int:
+    """Leaves one space between cells, and drops comment lines. Returns the new length."""
+    length, last, quoted, comment = 0, _NEWLINE, False, False
+    for at in range(len(text)):
+        byte = _SPACE if text[at] == _TAB else text[at]
+        if byte > _HASH and not comment:
+            out[length], last = byte, byte
+            length += 1
+        elif not quoted and (byte == _NEWLINE or byte == _RETURN):
+            length -= last == _SPACE
+            out[length], last, comment = _NEWLINE, _NEWLINE, False
+            length += 1
+        elif comment or (not quoted and byte == _SPACE and (last == _SPACE or last == _NEWLINE)):
+            continue
+        elif byte == _HASH and last == _NEWLINE and (at + 1 == len(text) or text[at + 1] != _N):
+            comment = True
+        else:
+            opens = last == _SPACE or last == _NEWLINE or last == _QUOTE
+            quoted ^= byte == _QUOTE and (quoted or opens)
+            out[length], last = byte, byte
+            length += 1
+    return length - (last == _SPACE)

@@ -1,0 +1,119 @@
+"""Prepares nodes for the search kernel, with a bound on every rounding error."""
+
+import math
+
+import numpy as np
+
+from somcli.kernels import call
+from somcli.kernels.layout import (
+    CHEBYSHEV,
+    CORRELATION,
+    COSINE,
+    FLAT,
+    LANES,
+    MANHATTAN,
+    QUANTUM,
+    Array,
+    Codebook,
+    Tiles,
+    tiled,
+)
+
+_FLOAT32_ERROR = 2.0**-24
+
+
+def padded(features: int) -> int:
+    return -(-features // LANES) * LANES
+
+
+def unit_vectors(weights: Array, metric: int) -> tuple[Array, Array]:
+    """The nodes' directions, among which the nearest by angle is the nearest by distance.
+
+    Also tells which nodes have none. They become 0, and lie at a right angle to every row.
+    """
+    means = weights.mean(1, keepdims=True) * (metric == CORRELATION)
+    centred = weights - means
+    squares = np.einsum("ij,ij->i", centred, centred)
+    flat = squares <= FLAT * means[:, 0] ** 2 * weights.shape[1]
+    return centred / np.sqrt(np.where(flat, np.inf, squares))[:, None], flat
+
+
+def frame(points: Array) -> tuple[Array, float]:
+    """An origin amid the points, where rounding is least, and a gain that brings them within ±1."""
+    few = np.sort(points[:: len(points) // 16 + 1], axis=0)
+    origin = few[len(few) // 2].astype(np.float32)  # a median, as a stray node must not move it
+    extent = max((points.max(0) - origin).max(), (origin - points.min(0)).max())
+    return origin, 2.0 ** -max(math.frexp(extent)[1], -120)
+
+
+def build_codebook(weights: Array, metric: int, *, gaps: bool, compact: bool) -> Codebook:
+    """`gaps` makes one for rows with missing values; `compact`, one whose tiles can be skipped."""
+    count, features = weights.shape
+    as_floats = metric in (MANHATTAN, CHEBYSHEV)
+    source, flat = unit_vectors(weights, metric) if metric >= COSINE else (weights, None)
+    origin, gain = frame(source)
+    points = np.zeros((count, padded(features)), np.float32)
+    call("rows.standardize", source, origin.astype(float), np.full(features, gain), points)
+
+    gap = float(np.float32(np.abs(points).sum() / weights.size + 1e-6)) if gaps else 0.0
+    if as_floats:
+        error = (8 + features * (metric == MANHATTAN)) * _FLOAT32_ERROR
+    else:
+        # 16-bit rounding moves a vector by at most this share of its length.
+        moved = 0.5 * math.sqrt(features * (1 + gaps)) / QUANTUM
+        error = 2 * moved + moved**2 + (32 + features) * _FLOAT32_ERROR
+
+    def tiles_of(points: Array, index: Array, extra: Array | float = 0.0) -> Tiles:
+        if as_floats:
+            words, units = points[:, :features].view(np.int32), np.ones(len(points), np.float32)
+            base, sizes = 0.0, np.abs(points).sum(1)
+        else:
+            base = sizes = _squares(points) + extra
+            width = features
+            if gaps:  # a row's second half then takes its missing features out of |w|²
+                points = np.hstack([points, points**2 / np.float32(2 * gap)])
+                sizes, width = _squares(points), padded(features) + features
+            words = np.empty((len(points), points.shape[1] // 2), np.int32)
+            units = np.empty(len(points), np.float32)
+            call("pack.pack_points", points, words, units)
+            words = words[:, : (width + 1) // 2]
+        return Tiles(
+            words=tiled(words).reshape(-1, LANES),
+            base=tiled((base - error * sizes).astype(np.float32), np.inf),
+            scale=tiled(-2 * units),
+            doubt=tiled((2 * error * sizes).astype(np.float32)),
+            point=tiled(index, -1),
+        )
+
+    order = np.arange(count, dtype=np.int32)
+    if compact:
+        call("tiles.bisect", points, order, np.empty(count, np.float32))
+        points = points[order]
+    nodes = tiles_of(points, order, 0.0 if flat is None else flat[order] * gain**2)
+    centres, radii = nodes, nodes.base
+    if compact:
+        middles, reach = _balls(points, metric)
+        centres = tiles_of(middles, np.arange(len(middles), dtype=np.int32))
+        radii = tiled(reach)
+    return Codebook(weights, metric, origin, gain, gap, error, nodes, centres, radii)
+
+
+def _squares(points: Array) -> Array:
+    return np.einsum("...k,...k->...", points, points)
+
+
+def _balls(points: Array, metric: int) -> tuple[Array, Array]:
+    """The centre of each tile, and a radius that holds its nodes despite rounding."""
+    members = np.concatenate([points, points[[-1] * (-len(points) % LANES)]])
+    members = members.reshape(-1, LANES, points.shape[1])
+    centres = members.mean(1)
+    members -= centres[:, None]
+
+    def length(vectors: Array) -> Array:
+        if metric == CHEBYSHEV:
+            return np.abs(vectors).max(-1)
+        return np.abs(vectors).sum(-1) if metric == MANHATTAN else np.sqrt(_squares(vectors))
+
+    slack = (16 + points.shape[1]) * _FLOAT32_ERROR
+    radii = length(members).max(1) * (1 + slack) + 4 * _FLOAT32_ERROR * length(centres)
+    return centres, radii.astype(np.float32)

@@ -1,0 +1,138 @@
+"""The search on the CPU."""
+
+import threading
+from typing import Any
+
+import numpy as np
+
+from somcli.kernels import call
+from somcli.kernels.cpu import GROUP
+from somcli.kernels.layout import (
+    CHEBYSHEV,
+    COSINE,
+    EUCLIDEAN,
+    HAS_GAPS,
+    LANES,
+    MANHATTAN,
+    Array,
+    Codebook,
+    Nearest,
+    Packed,
+    Workspace,
+    aligned,
+)
+from somcli.parallel import spans
+from somcli.search.codebook import build_codebook, padded
+from somcli.search.sparse import build_sparse_book, find_sparse
+
+SPARSE_METRICS = (EUCLIDEAN, COSINE)
+
+# Below these, sorting nodes into compact tiles costs more than skipping them could save.
+_LEAST_NODES, _LEAST_ROWS = 256, 8192
+_MOST_WORK = 10**10  # rows x weights in one kernel call, which Ctrl-C has to wait for
+_WORTH_SKIPPING = 0.75  # share of tiles scored; choosing them costs about the rest
+
+
+def blank(rows: int, *, distance: bool, second: bool) -> Nearest:
+    return Nearest(
+        np.empty(rows, np.int32),
+        np.empty(rows * (distance or second)),
+        np.empty(rows * second, np.int32),
+    )
+
+
+class Search:
+    """Exact nearest nodes under one set of weights. Threads may share it."""
+
+    def __init__(self, weights: Array, metric: int, expected_rows: int) -> None:
+        self.weights = np.ascontiguousarray(weights, float)
+        self.metric = metric
+        self._compact = len(weights) >= _LEAST_NODES and expected_rows >= _LEAST_ROWS
+        self._skipping = self._compact
+        self._books: dict[str, Any] = {}
+        self._building = threading.Lock()
+
+    def find(self, rows: Any, *, distance: bool = True, second: bool = False) -> Nearest:
+        """For float32 rows. Those with gaps go apart, so that the others keep the fast path."""
+        found = blank(rows.shape[0], distance=distance, second=second)
+        if not isinstance(rows, np.ndarray):
+            if self.metric in SPARSE_METRICS:
+                find_sparse(rows, self._book("sparse"), found)
+                return found
+            rows = rows.toarray()
+        for span in spans(len(rows), _MOST_WORK // self.weights.size + GROUP):
+            part = Nearest(*(array[span] for array in found))
+            if self._screen(rows[span], part, gaps=False):
+                picks = span.start + np.flatnonzero(part.node == HAS_GAPS)
+                rest = blank(len(picks), distance=distance, second=second)
+                self._find_incomplete(rows.take(picks, 0), rest)
+                for whole, some in zip(found, rest, strict=True):
+                    whole[picks[: len(some)]] = some
+        return found
+
+    def _find_incomplete(self, rows: Array, found: Nearest) -> None:
+        if self.metric < COSINE:
+            self._screen(rows, found, gaps=True)
+            return
+        # Each pattern of gaps would need the nodes normalised afresh, so there is no screen.
+        for span in spans(len(rows), _MOST_WORK // 100 // self.weights.size + 1):
+            part = Nearest(*(array[span] for array in found))
+            call("distance.scan", rows[span], self.weights, self.metric, part)
+
+    def _book(self, kind: str) -> Any:
+        with self._building:
+            if kind == "sparse" and kind not in self._books:
+                self._books[kind] = build_sparse_book(self.weights, self.metric)
+            elif kind not in self._books:
+                self._books[kind] = build_codebook(
+                    self.weights, self.metric, gaps=kind == "gaps", compact=self._compact
+                )
+            return self._books[kind]
+
+    def _screen(self, rows: Array, found: Nearest, *, gaps: bool) -> int:
+        """Returns how many rows it left for having gaps."""
+        book = self._book("gaps" if gaps else "complete")
+        packed, tiles = _packed(*rows.shape, book), len(book.nodes.base)
+        left = call("pack.pack_rows", rows, book, packed, found.node)
+        searched = len(rows) - left
+        skip = self._skipping and searched >= 64
+        work = _workspace(len(rows), tiles)
+        scored = call("search.nearest", rows, book, packed, work, found, skip)
+        if skip and searched >= 256 and scored > _WORTH_SKIPPING * tiles * searched:
+            self._skipping = False
+        return left
+
+
+def _packed(rows: int, features: int, book: Codebook) -> Packed:
+    as_floats = book.metric in (MANHATTAN, CHEBYSHEV)
+    width = padded(features) * (2 if book.gap and not as_floats else 1)
+    scale, doubt, offset = np.empty((3, rows), np.float32)
+    scratch = aligned((width,), np.float32)
+    words = aligned((rows, width if as_floats else width // 2), np.int32)
+    return Packed(words, scale, doubt, offset, np.empty(rows, np.int32), scratch)
+
+
+def _workspace(rows: int, tiles: int) -> Workspace:
+    limits, scales, offsets = np.empty((3, GROUP), np.float32)
+    vectors = aligned(((tiles + 1) * GROUP, LANES), np.float32)
+    return Workspace(
+        order=np.empty(rows + GROUP, np.int32),
+        home=np.empty(rows, np.int32),
+        starts=np.empty(tiles + 1, np.int32),
+        every=np.arange(tiles, dtype=np.int32),
+        visit=np.empty(tiles + GROUP, np.int32),
+        scores=vectors[GROUP:],
+        lowest=vectors[:GROUP],
+        limits=limits,
+        scales=scales,
+        offsets=offsets,
+        candidates=np.empty(tiles + 1, np.int64),
+    )
+
+
+def distances_to(rows: Array, weights: Array, metric: int, nodes: Array | None = None) -> Array:
+    """From each row to every node, or to its own row of `nodes`; NaN for a node of -1."""
+    picks = np.empty((0, 0), np.int32) if nodes is None else np.ascontiguousarray(nodes, np.int32)
+    distances = np.empty((len(rows), len(weights) if nodes is None else picks.shape[1]))
+    call("distance.to_nodes", rows, np.ascontiguousarray(weights), metric, picks, distances)
+    return distances

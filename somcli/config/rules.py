@@ -1,0 +1,156 @@
+"""Which keys go together. A key that would have no effect is refused, with the reason."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from somcli import limits
+from somcli.config.schema import Config, Input, Map, Schedule, Training
+from somcli.config.values import ConfigError, parsers_of, section
+
+_SECTIONS = {"input": Input, "map": Map, "training": Training}
+_COMPACT = ("bubble", "triangle", "epanechnikov", "sinc")
+_NEGATIVE_LOBES = ("mexican_hat", "sinc")
+
+
+def parse_config(raw: Mapping[str, Any]) -> Config:
+    try:
+        config: Config = section(Config)(raw)
+    except ConfigError as error:
+        name = error.key.rpartition(".")[2]
+        homes = [home for home, kind in _SECTIONS.items() if name in parsers_of(kind)]
+        if homes and error.problem.startswith("unknown key"):
+            raise ConfigError(
+                error.key, f"unknown key. Did you mean '{homes[0]}.{name}'?"
+            ) from None
+        raise
+    _check_input(config.input)
+    _check_map(config.map)
+    _check_training(config.training, config.map)
+    if config.anomaly.quantile is not None and config.anomaly.distance is not None:
+        raise ConfigError("anomaly.quantile", "has no effect beside anomaly.distance. Keep one.")
+    return config
+
+
+def _refuse_if(wrong: object, key: str, problem: str) -> None:
+    if wrong:
+        raise ConfigError(key, problem)
+
+
+def _check_input(data: Input) -> None:
+    _refuse_if(
+        data.supervise and not (data.label or data.target),
+        "input.supervise",
+        "has no effect without input.label or input.target. Set one, or remove it.",
+    )
+    _refuse_if(data.columns == (), "input.columns", "is empty. List columns, or remove it.")
+    _refuse_if(
+        data.thousands and data.thousands == data.decimal,
+        "input.thousands",
+        "is the same mark as input.decimal. Change one.",
+    )
+
+
+def _check_map(grid: Map) -> None:
+    is_sheet = grid.topology in ("hexagonal", "rectangular")
+    _refuse_if(
+        grid.wrap != "none" and not is_sheet,
+        "map.wrap",
+        f"has no effect on a {grid.topology}. Remove it; a line that wraps is 'topology: ring'.",
+    )
+    if isinstance(grid.size, tuple):
+        nodes = math.prod(grid.size)
+        _refuse_if(
+            not is_sheet and 1 not in grid.size,
+            "map.size",
+            f"a {grid.topology} has no rows and columns. Give a node count, such as {nodes}.",
+        )
+        _refuse_if(
+            nodes > limits.NODES,
+            "map.size",
+            f"{nodes:,} nodes is past the limit of {limits.NODES:,}.",
+        )
+        _refuse_if(
+            grid.topology == "hexagonal" and grid.wrap == "torus" and grid.size[0] % 2,
+            "map.size",
+            f"a hexagonal torus needs an even number of rows, such as {grid.size[0] + 1}.",
+        )
+    _refuse_if(
+        grid.topology == "sphere" and grid.size != "auto" and node_count(grid.size) < 4,
+        "map.size",
+        "a sphere needs at least 4 nodes.",
+    )
+
+
+def node_count(size: int | tuple[int, ...]) -> int:
+    return size if isinstance(size, int) else math.prod(size)
+
+
+def _check_training(training: Training, grid: Map) -> None:
+    is_batch, neighborhood = training.algorithm == "batch", training.neighborhood
+    for name in ("learning_rate", "steps", "order") if is_batch else ("sampling",):
+        _refuse_if(
+            getattr(training, name) is not None,
+            f"training.{name}",
+            f"has no effect with 'algorithm: {training.algorithm}'. Remove it, "
+            f"or set 'algorithm: {'online' if is_batch else 'batch'}'.",
+        )
+    _refuse_if(
+        is_batch and neighborhood in _NEGATIVE_LOBES,
+        "training.neighborhood",
+        f"{neighborhood} has negative lobes, so a batch mean is not defined. "
+        "Set 'algorithm: online'.",
+    )
+    _refuse_if(
+        training.steps is not None and training.epochs is not None,
+        "training.steps",
+        "stands instead of training.epochs. Keep one.",
+    )
+    _refuse_if(
+        training.shape and neighborhood != "sinc",
+        "training.shape",
+        f"has no effect on the {neighborhood} neighborhood, only on sinc. Remove it.",
+    )
+    _refuse_if(
+        neighborhood in _COMPACT and isinstance(training.cutoff, float) and training.cutoff > 1,
+        "training.cutoff",
+        f"has no effect, as {neighborhood} already ends at 1 radius. Remove it.",
+    )
+    _refuse_if(
+        training.keep == "path" and grid.topology not in ("line", "ring"),
+        "training.keep",
+        "only a line or a ring has a path. Use quantization_error or topographic_error.",
+    )
+    for name in "radius", "learning_rate", "shape":
+        if schedule := getattr(training, name):
+            _check_schedule(schedule, f"training.{name}", is_batch)
+
+
+def _check_schedule(schedule: Schedule, at: str, is_batch: bool) -> None:
+    _refuse_if(
+        schedule.per == "step" and is_batch,
+        f"{at}.per",
+        "batch training has no steps within an epoch. Remove it.",
+    )
+    instead = "function" if schedule.function else "points" if schedule.points else None
+    for name in "start", "end", "rate":
+        _refuse_if(
+            instead and getattr(schedule, name) is not None,
+            f"{at}.{name}",
+            f"has no effect beside '{instead}'. Remove it.",
+        )
+    _refuse_if(
+        schedule.points and schedule.decay not in (None, "linear", "steps"),
+        f"{at}.decay",
+        "with points, the decay is linear or steps.",
+    )
+    _refuse_if(
+        schedule.decay == "steps" and not schedule.points,
+        f"{at}.decay",
+        "steps needs 'points: [[progress, value], ...]'.",
+    )
+    _refuse_if(
+        schedule.rate and schedule.decay != "relax",
+        f"{at}.rate",
+        "has no effect unless 'decay: relax'.",
+    )

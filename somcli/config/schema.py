@@ -1,0 +1,208 @@
+"""Every key of a config. None stands for a default that depends on other keys or on the data."""
+
+import codecs
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from somcli import limits
+from somcli.config.values import (
+    ConfigError,
+    by_column,
+    choice,
+    expected,
+    flag,
+    is_list,
+    key,
+    list_of,
+    number,
+    section,
+    text,
+    whole,
+)
+
+TOPOLOGIES = ("hexagonal", "rectangular", "line", "ring", "sphere")
+METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "correlation")
+INITS = ("pca", "samples", "uniform", "random")
+DECAYS = ("linear", "exponential", "inverse", "gaussian", "relax", "steps")
+CLUSTER_METHODS = ("ward", "average", "single", "kmeans", "umatrix")
+NEIGHBORHOODS = (
+    *("gaussian", "bubble", "triangle", "epanechnikov", "exponential"),
+    *("mexican_hat", "sinc"),
+)
+
+_names = list_of(text)
+_positive = number(above=True)
+
+
+def _separator(value: Any) -> str:
+    named = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
+    character = named.get(text(value).lower(), text(value))
+    if len(character) != 1 or not character.isascii() or character in '"\r\n\0':
+        raise expected("one character, or comma, semicolon, tab or space", value)
+    return character
+
+
+def _thousands(value: Any) -> str:
+    if value not in (",", ".", " ", "'", "_"):
+        raise expected("""one of "," "." " " "'" "_\"""", value)
+    return str(value)
+
+
+def _encoding(value: Any) -> str:
+    try:
+        "a".encode(text(value))
+    except (LookupError, ValueError):
+        raise expected("an encoding such as utf-8 or cp1252", value) from None
+    return codecs.lookup(value).name
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """How to read a file, where the file does not say."""
+
+    dataset: str | None = key(text)
+    sample_axis: str | None = key(text)
+    sheet: str | None = key(text)
+    separator: str | None = key(_separator)
+    decimal: str | None = key(choice(".", ","))
+    thousands: str | None = key(_thousands)
+    encoding: str | None = key(_encoding)
+    skip: int | None = key(whole(0, 100_000))
+    header: bool | None = key(flag)
+    names: tuple[str, ...] | None = key(_names)
+    units_row: bool | None = key(flag)
+    totals_row: bool | None = key(flag)
+    compensate: bool | None = key(flag)
+    missing: tuple[str, ...] = key(_names, ())
+
+
+@dataclass(frozen=True, eq=False)
+class Input(Reading):
+    path: tuple[str, ...] = key(_names, ())
+    sample: int | None = key(whole(1, 2**40))
+    columns: tuple[str, ...] | None = key(_names)
+    exclude: tuple[str, ...] = key(_names, ())
+    categorical: tuple[str, ...] = key(_names, ())
+    id: str | None = key(text)
+    label: str | None = key(text)
+    target: str | None = key(text)
+    weight: str | None = key(text)
+    supervise: float | None = key(number(0, 1e6, above=True))
+    arcsinh: dict[str, float] | None = key(by_column(_positive))
+    log: tuple[str, ...] = key(_names, ())
+    scale: str | None = key(choice("zscore", "minmax", "robust", "none"))
+    feature_weights: dict[str, float] | None = key(by_column(number(1e-12, 1e12)))
+
+
+def _size(value: Any) -> int | tuple[int, ...]:
+    side = whole(1, limits.NODES)
+    if not is_list(value):
+        return int(side(value))
+    if len(value) not in (1, 2):
+        raise expected("[rows, cols] or a node count", value)
+    return tuple(map(side, value)) if len(value) == 2 else int(side(value[0]))
+
+
+@dataclass(frozen=True, eq=False)
+class Map:
+    topology: str = key(choice(*TOPOLOGIES), "hexagonal")
+    size: Any = key(choice("auto", otherwise=_size), "auto")
+    wrap: str = key(choice("none", "cylinder", "torus"), "none")
+
+
+def _points(value: Any) -> tuple[tuple[float, float], ...]:
+    if not (is_list(value) and len(value) and all(is_list(p) and len(p) == 2 for p in value)):
+        raise expected("pairs such as [[0, 8], [0.5, 2], [1, 0.5]]", value)
+    points = tuple((number(0, 1)(f), number()(level)) for f, level in value)
+    if any(a[0] >= b[0] for a, b in zip(points, points[1:], strict=False)):
+        raise expected("points in order of rising progress", value)
+    return points
+
+
+def _function(value: Any) -> Any:
+    if not callable(value):
+        raise ConfigError("", "a function can only be given from Python. Use points instead.")
+    return value
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    start: float | None = key(number(0, 1e12))
+    end: float | None = key(number(0, 1e12))
+    decay: str | None = key(choice(*DECAYS))
+    rate: float | None = key(_positive)
+    points: tuple[tuple[float, float], ...] | None = key(_points)
+    function: Callable[[float], float] | None = key(_function)
+    per: str | None = key(choice("step", "epoch"))
+
+
+def _schedule(value: Any) -> Any:
+    if callable(value):
+        return Schedule(function=value)
+    if isinstance(value, Mapping):
+        return section(Schedule)(value)
+    constant = number(0, 1e12)(value)
+    return Schedule(start=constant, end=constant, decay="linear")
+
+
+def _start(value: Any) -> Any:
+    """A path, or from Python an array or a model."""
+    return value if is_list(value) or hasattr(value, "weights") else text(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    algorithm: str = key(choice("batch", "online"), "batch")
+    metric: str = key(choice(*METRICS), "euclidean")
+    init: Any = key(choice(*INITS, otherwise=_start), "pca")
+    epochs: Any = key(choice("auto", otherwise=whole(0, limits.EPOCHS)))
+    steps: int | None = key(whole(0, limits.STEPS))
+    order: str | None = key(choice("shuffled", "sequential", "random"))
+    sampling: str | None = key(choice("auto", "all"))
+    neighborhood: str = key(choice(*NEIGHBORHOODS), "gaussian")
+    cutoff: Any = key(choice("none", "rank", otherwise=_positive), "none")
+    radius: Schedule | None = key(_schedule)
+    learning_rate: Schedule | None = key(_schedule)
+    shape: Schedule | None = key(_schedule)
+    restarts: int = key(whole(1, limits.RESTARTS), 1)
+    keep: str | None = key(choice("quantization_error", "topographic_error", "path"))
+    snapshots: int = key(whole(0, limits.SNAPSHOTS), 0)
+    checkpoint_every: float | None = key(number())
+    seed: int = key(whole(0, 2**53 - 1), 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    k: Any = key(choice("auto", otherwise=whole(1, limits.NODES)), "auto")
+    method: str = key(choice(*CLUSTER_METHODS), "ward")
+    connected: bool = key(flag, False)
+
+
+@dataclass(frozen=True, eq=False)
+class Anomaly:
+    quantile: float | None = key(number(0, 1, above=True))
+    distance: float | None = key(number())
+
+
+@dataclass(frozen=True, eq=False)
+class Config:
+    input: Input = key(section(Input), Input())
+    map: Map = key(section(Map), Map())
+    training: Training = key(section(Training), Training())
+    clusters: Clusters | None = key(section(Clusters))
+    anomaly: Anomaly = key(section(Anomaly), Anomaly())
+    output: str | None = key(text)
+
+
+def as_plain(value: Any) -> Any:
+    """A config, or part of one, as JSON's types, less the keys that are not set."""
+    if isinstance(value, Reading | Map | Schedule | Training | Clusters | Anomaly | Config):
+        plain = {f.name: as_plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+        return {name: item for name, item in plain.items() if item not in (None, [], {})}
+    if isinstance(value, tuple):
+        return [as_plain(item) for item in value]
+    if value is None or isinstance(value, str | int | float | dict):
+        return value
+    return f"<{type(value).__name__}>"  # a function, an array or a model

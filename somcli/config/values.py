@@ -1,0 +1,141 @@
+"""Parsers for a config's values.
+
+YAML's scalars arrive as text, and each key reads its own: `1e-3` is a number where one is
+wanted, while a column called `no` or `010` keeps its name. Python's own values work too.
+"""
+
+import dataclasses
+import math
+import numbers
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from somcli.errors import InputError, suggest
+
+Parser = Callable[[Any], Any]
+
+
+class ConfigError(InputError):
+    """A fault at a key, such as `training.radius.start`."""
+
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(f"{key}: {problem}" if key else problem)
+        self.key, self.problem = key, problem
+
+
+def key(parse: Parser, default: Any = None) -> Any:
+    """A field of a section."""
+    return dataclasses.field(default_factory=lambda: default, metadata={"parse": parse})
+
+
+def expected(what: str, value: Any) -> ConfigError:
+    return ConfigError("", f"expected {what}, but found {repr(value)[:80]}.")
+
+
+def _under(name: str, parse: Parser, value: Any) -> Any:
+    try:
+        return parse(value)
+    except ConfigError as error:
+        raise ConfigError(f"{name}.{error.key}".rstrip("."), error.problem) from None
+
+
+def parsers_of(kind: Any) -> dict[str, Parser]:
+    return {field.name: field.metadata["parse"] for field in dataclasses.fields(kind)}
+
+
+def section(kind: Any) -> Parser:
+    """Reads a mapping into the dataclass `kind`. An empty key keeps its default."""
+
+    def parse(value: Any) -> Any:
+        parsers = parsers_of(kind)
+        if not isinstance(value, Mapping):
+            raise expected(f"keys such as '{next(iter(parsers))}: ...'", value)
+        for name in value:
+            if name not in parsers:
+                raise ConfigError(str(name), f"unknown key. {suggest(str(name), parsers)}")
+        given = {name: item for name, item in value.items() if item is not None}
+        return kind(**{name: _under(name, parsers[name], item) for name, item in given.items()})
+
+    return parse
+
+
+def text(value: Any) -> str:
+    if isinstance(value, str | os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        return str(value)
+    raise expected("a name", value)
+
+
+def flag(value: Any) -> bool:
+    words = {"true": True, "yes": True, "false": False, "no": False}
+    if str(value).lower() not in words:
+        raise expected("true or false", value)
+    return words[str(value).lower()]
+
+
+def number(low: float = 0, high: float = math.inf, *, above: bool = False) -> Parser:
+    bounds = f"above {low:,}" if above else f"of at least {low:,}"
+    bounds += f" and at most {high:,}" if high < math.inf else ""
+
+    def parse(value: Any) -> float:
+        parsed = as_number(value)
+        if not (math.isfinite(parsed) and low <= parsed <= high) or (above and parsed == low):
+            raise expected(f"a number {bounds}", value)
+        return parsed
+
+    return parse
+
+
+def whole(low: int, high: int) -> Parser:
+    def parse(value: Any) -> int:
+        parsed = as_number(value)
+        if not (parsed.is_integer() and low <= parsed <= high):
+            raise expected(f"a whole number from {low:,} to {high:,}", value)
+        return int(parsed)
+
+    return parse
+
+
+def as_number(value: Any) -> float:
+    """NaN if it is none."""
+    try:
+        return math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+def choice(*words: str, otherwise: Parser | None = None) -> Parser:
+    def parse(value: Any) -> Any:
+        if isinstance(value, str) and value.strip().lower() in words:
+            return value.strip().lower()
+        if otherwise is None:
+            raise ConfigError("", f"{value!r} is not a choice. {suggest(str(value), words)}")
+        try:
+            return otherwise(value)
+        except ConfigError as error:
+            also = f" It also takes {' or '.join(words)}."
+            raise ConfigError(error.key, error.problem + also) from None
+
+    return parse
+
+
+def is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
+
+
+def list_of(parse: Parser) -> Parser:
+    """One value stands for a list of one."""
+    return lambda value: tuple(map(parse, value if is_list(value) else [value]))
+
+
+def by_column(parse: Parser) -> Parser:
+    """A value for each of some columns. One value alone is for all of them."""
+
+    def parse_all(value: Any) -> dict[str, Any]:
+        if not isinstance(value, Mapping):
+            return {"*": parse(value)}
+        return {text(name): _under(str(name), parse, item) for name, item in value.items()}
+
+    return parse_all

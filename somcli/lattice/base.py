@@ -1,0 +1,83 @@
+"""What every lattice offers. Distances are in node spacings."""
+
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from somcli.kernels.layout import Array, Geometry
+
+
+class Lattice(ABC):
+    topology: str
+    shape: tuple[int, ...]
+    wrap = "none"
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def dimensions(self) -> int:
+        return 2 if self.topology == "sphere" else max(1, sum(side > 1 for side in self.shape))
+
+    @cached_property
+    @abstractmethod
+    def positions(self) -> Array:
+        """(nodes, 2) in the plane, or unit vectors."""
+
+    @cached_property
+    @abstractmethod
+    def edges(self) -> Array:
+        """Each pair of adjacent nodes once, the lower first."""
+
+    @cached_property
+    @abstractmethod
+    def geometry(self) -> Geometry:
+        """The lattice as kernels read it."""
+
+    @property
+    @abstractmethod
+    def extent(self) -> float:
+        """How far it is across, along the longest axis."""
+
+    @abstractmethod
+    def distances_from(self, node: int) -> Array: ...
+
+    @abstractmethod
+    def span(self, reach: Array) -> Array:
+        """A bound on how far apart in number, going round, nodes within `reach` can be."""
+
+    @abstractmethod
+    def coordinates(self) -> dict[str, Array]:
+        """The columns that tell users where each node is."""
+
+    @abstractmethod
+    def between(self, nodes: Array, others: Array, shares: Array) -> dict[str, Array]:
+        """The places reached by going from each node its `shares` of the way to its `others`."""
+
+    @abstractmethod
+    def unfolded(self) -> Array:
+        """The nodes on axes of unit variance, longest first, to lay along principal components."""
+
+    @cached_property
+    def adjacent(self) -> Array:
+        """(nodes, most neighbours), padded with -1."""
+        pairs = np.concatenate([self.edges, self.edges[:, ::-1]])
+        nodes, others = pairs[np.argsort(pairs[:, 0], kind="stable")].T
+        slots = np.arange(len(nodes)) - np.searchsorted(nodes, nodes)
+        table = np.full((self.count, slots.max(initial=0) + 1), -1, np.int32)
+        table[nodes, slots] = others
+        return table
+
+    def describe(self) -> str:
+        size = " x ".join(f"{side:,}" for side in self.shape)
+        if len(self.shape) == 1:
+            return f"{self.topology} of {size} nodes"
+        return f"{size} {self.topology}" + ("" if self.wrap == "none" else f" {self.wrap}")
+
+    def _distinct_pairs(self, a: Array, b: Array) -> Array:
+        keys = np.sort((np.minimum(a, b).astype(np.int64) * self.count + np.maximum(a, b))[a != b])
+        keys = keys[np.diff(keys, prepend=-1) > 0]
+        return np.stack(np.divmod(keys, self.count), axis=1).astype(np.int32)

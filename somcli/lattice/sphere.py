@@ -1,0 +1,77 @@
+"""Any number of nodes spread evenly over a sphere, along a Fibonacci spiral from pole to pole."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from somcli.kernels.layout import Array, Geometry, tiled
+from somcli.lattice.base import Lattice
+
+_GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
+
+
+def angles_between(a: Array, b: Array) -> Array:
+    """Unlike the arccosine, this is accurate for a node with itself and with its antipode."""
+    return 2 * np.arctan2(np.linalg.norm(a - b, axis=-1), np.linalg.norm(a + b, axis=-1))
+
+
+def degrees_of(vectors: Array) -> dict[str, Array]:
+    x, y, z = np.moveaxis(vectors, -1, 0)
+    return {
+        "latitude": np.degrees(np.arctan2(z, np.hypot(x, y))),
+        "longitude": np.degrees(np.arctan2(y, x)),
+    }
+
+
+class Sphere(Lattice):
+    topology = "sphere"
+
+    def __init__(self, count: int) -> None:
+        self.shape = (count,)
+
+    @cached_property
+    def positions(self) -> Array:
+        index = np.arange(self.count)
+        z = 1 - (2 * index + 1) / self.count
+        ring, turn = np.sqrt(1 - z * z), index * _GOLDEN_ANGLE
+        return np.stack([ring * np.cos(turn), ring * np.sin(turn), z], axis=1)
+
+    @cached_property
+    def edges(self) -> Array:
+        from scipy.spatial import ConvexHull
+
+        triangles = ConvexHull(self.positions).simplices
+        return self._distinct_pairs(triangles.ravel(), np.roll(triangles, 1, axis=1).ravel())
+
+    @cached_property
+    def spacing(self) -> float:
+        """The mean angle between adjacent nodes."""
+        return float(angles_between(*self.positions[self.edges.T]).mean())
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        x, y, z = (tiled(axis.astype(np.float32), np.nan) for axis in self.positions.T)
+        return Geometry(x, y, z, self.count, math.inf, math.inf, 1.0, 1 / self.spacing)
+
+    @property
+    def extent(self) -> float:
+        return math.pi / self.spacing
+
+    def distances_from(self, node: int) -> Array:
+        return angles_between(self.positions, self.positions[node]) / self.spacing
+
+    def span(self, reach: Array) -> Array:
+        # Height falls by 2 / count from node to node, and never by more than the angle.
+        return (np.minimum(reach * self.spacing, 2) * self.count / 2 + 1).astype(np.int64)
+
+    def coordinates(self) -> dict[str, Array]:
+        return degrees_of(self.positions)
+
+    def between(self, nodes: Array, others: Array, shares: Array) -> dict[str, Array]:
+        start = self.positions[nodes]
+        moved = ((self.positions[others] - start[:, None]) * shares[..., None]).sum(1)
+        return {f"fine_{name}": values for name, values in degrees_of(start + moved).items()}
+
+    def unfolded(self) -> Array:
+        return self.positions * math.sqrt(3)

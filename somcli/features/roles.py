@@ -1,0 +1,109 @@
+"""Which column plays which part, and why the others are left out."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from somcli.config.schema import Input
+from somcli.config.values import ConfigError
+from somcli.errors import InputError, listing, suggest
+from somcli.readers.table import Kind, Table
+
+FILE = "file"  # a text column that every table has: the file that it came from
+FILE_COLUMN = -1
+
+_ID_NAME = re.compile(
+    r"(^|[\W_])(id|uuid|guid)\W*$|^id[\W_]|(?-i:[a-z]I[dD])$|^(spec)?objid$|^(index|idx|row|#)$|^no\.$"
+    r"|^(sample|row|record|serial|case|patient|subject|customer|order|line|event|item)"
+    r"[\W_]*(number|no|num|nr|index|#)\W*$",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Roles:
+    columns: list[str]
+    categorical: list[str]
+    id: str | None
+    label: str | None
+    target: str | None
+    weight: str | None
+    left_out: dict[str, str]  # each with the reason
+
+
+def find_column(table: Table, name: str, key: str) -> int:
+    """`key` is the config key or flag that named it."""
+    at = table.find(name)
+    if at is None and name == FILE:
+        return FILE_COLUMN
+    if at is None:
+        hint = suggest(name, [*table.names, *filter(None, table.aliases)])
+        raise ConfigError(key, f"{table.source} has no column {name!r}. {hint}")
+    return at
+
+
+def find_columns(table: Table, names: Sequence[str], key: str) -> list[int]:
+    """A name that no column has may be a pattern, such as `mag_*`."""
+    found: list[int] = []
+    for name in names:
+        is_pattern = set(name) & set("*?") and table.find(name) is None
+        matches = (
+            [at for at, n in enumerate(table.names) if fnmatchcase(n, name)] if is_pattern else []
+        )
+        found += matches or [find_column(table, name, key)]
+    return list(dict.fromkeys(found))
+
+
+def assign_roles(table: Table, config: Input) -> Roles:
+    names = [*table.names, FILE]
+    single = {
+        role: find_column(table, name, f"input.{role}")
+        for role in ("id", "label", "target", "weight")
+        if (name := getattr(config, role))
+    }
+    categorical = find_columns(table, config.categorical, "input.categorical")
+    excluded = set(find_columns(table, config.exclude, "input.exclude"))
+    listed = find_columns(table, config.columns or (), "input.columns")
+    default_id = table.find("id") if table.row_id is None else table.row_id
+    if default_id is not None and default_id not in (*listed, *categorical, *single.values()):
+        single.setdefault("id", default_id)
+    if both := excluded & set(categorical):
+        raise ConfigError("input.exclude", f"{names[both.pop()]!r} is also categorical. Keep one.")
+
+    reasons = {at: role for role, at in single.items()} | dict.fromkeys(excluded, "excluded")
+    if config.columns:
+        chosen = [at for at in listed if at not in excluded and at not in categorical]
+        reasons = dict.fromkeys(range(len(table.names)), "not listed") | reasons
+    else:
+        free = [at for at in range(len(table.names)) if at not in reasons and at not in categorical]
+        reasons |= {at: why for at in free if (why := _unfit(table, at))}
+        chosen = [at for at in free if at not in reasons]
+        if not (chosen or categorical):  # a lone column that counts up is the data
+            chosen = [at for at in free if table.kinds[at] == Kind.COUNTER][-1:]
+    used = {*chosen, *categorical}
+    left_out = {names[at]: why for at, why in sorted(reasons.items()) if at not in used}
+    if set(left_out.values()) == {Kind.EMPTY.value} and not used:
+        raise InputError(f"{table.source} has no rows of data. Check the step that wrote it.")
+    if not used or FILE_COLUMN in chosen:
+        found = listing(f"{name} ({why})" for name, why in left_out.items())
+        raise InputError(
+            f"{table.source} has no numeric column to train on. It has: {found}. "
+            "Check input.separator, or list input.columns or input.categorical."
+        )
+    for at in used - {FILE_COLUMN}:
+        if table.find(names[at]) != at:
+            raise InputError(f"{table.source}: two columns are called {names[at]!r}. Rename one.")
+    return Roles(
+        [names[at] for at in chosen],
+        [names[at] for at in categorical],
+        *(names[single[r]] if r in single else None for r in ("id", "label", "target", "weight")),
+        left_out,
+    )
+
+
+def _unfit(table: Table, at: int) -> str | None:
+    if table.kinds[at] != Kind.NUMBER:
+        return str(table.kinds[at].value)
+    is_matrix = table.field or table.sparse
+    return "named like an id" if not is_matrix and _ID_NAME.search(table.names[at]) else None

@@ -1,0 +1,1 @@
+"""The training rows: read once, then held in memory or streamed from disk."""

@@ -1,0 +1,1 @@
+"""A trained map, and its HDF5 form."""

@@ -1,0 +1,81 @@
+"""What a model holds, for programs and for people."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from somcli.errors import listing, printable
+from somcli.model.model import Model
+
+
+def facts(model: Model) -> dict[str, Any]:
+    """As JSON's types."""
+    found = {
+        "topology": model.lattice.topology,
+        "size": list(model.lattice.shape),
+        "wrap": model.lattice.wrap,
+        "nodes": model.lattice.count,
+        "rows": model.rows,
+        "rows_used": int(model.hits.sum()),
+        "features": model.features,
+        "quantization_error": model.quantization_error,
+        "topographic_error": model.topographic_error,
+        "empty_nodes": int((model.hits == 0).sum()),
+        "anomaly_threshold": model.anomaly_threshold,
+        "label": model.labels and {"column": model.labels.column, "classes": model.labels.classes},
+        "target": model.target and model.target.column,
+        "clusters": model.clusters and model.clusters.how,
+        "restarts": {name: values.tolist() for name, values in model.restarts.items()} or None,
+        **model.origin,
+        "config": model.config,
+    }
+    return {
+        k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in found.items()
+    }
+
+
+def summary(model: Model) -> dict[str, str]:
+    """A line for each heading."""
+    known, training = facts(model), model.config["training"]
+    unused, left_out = known["rows"] - known["rows_used"], model.origin.get("left_out", {})
+    method = [training.get(key) for key in ("algorithm", "neighborhood", "metric")]
+    if len(epochs := model.history.get("epoch", ())):
+        method.append(f"{epochs[-1]:g} epochs, ending at radius {model.history['radius'][-1]:.3g}")
+    most = 2 if model.encoding.field else 100  # a grid's names are long, and all alike
+    lines = {
+        "Map": f"{model.lattice.describe()}; {known['empty_nodes']:,} of {known['nodes']:,} nodes empty",
+        "Imported from": model.origin.get("imported_from"),
+        "Read as": ", ".join(model.origin.get("read_as", ())),
+        "Rows": f"{model.rows:,}" + f" ({unused:,} with no usable value)" * (unused > 0),
+        "Features": f"{len(model.features):,}: {listing(model.features, most)}",
+        "Left out": listing((f"{name} ({why})" for name, why in left_out.items()), most),
+        "Scale": model.config["input"]["scale"],
+        "Training": ", ".join(filter(None, method)),
+        "Restarts": model.restarts and _restarts(model),
+        "Label": model.labels and f"{model.labels.column}: {listing(model.labels.classes)}",
+        "Target": known["target"],
+        "Clusters": model.clusters and "{k}, by {method}".format(**model.clusters.how),
+        "Quantization error": _figure(known["quantization_error"]),
+        "Topographic error": _figure(known["topographic_error"]),
+        "Anomaly beyond": _figure(known["anomaly_threshold"]),
+        "Warning": model.origin.get("diverged") and "the map has diverged",
+    }
+    return {heading: printable(str(line)) for heading, line in lines.items() if line}
+
+
+def _restarts(model: Model) -> str:
+    rule = model.config["training"].get("keep", "quantization_error")
+    values = model.restarts[rule]
+    return (
+        f"{len(values)}, {rule} from {values.min():.5g} to {values.max():.5g}; "
+        f"kept seed {model.origin['seed']} with init {model.origin['init']}"
+    )
+
+
+def _figure(value: float | None) -> str:
+    return "" if value is None else f"{value:.5g}"
+
+
+def aligned_lines(lines: Mapping[str, str]) -> str:
+    width = max(map(len, lines)) + 2
+    return "\n".join(f"{heading:{width}}{line}" for heading, line in lines.items())

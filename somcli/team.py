@@ -1,0 +1,57 @@
+"""The processes that train one map together. Alone, every exchange returns what it was given."""
+
+import os
+from typing import Any, TypeVar
+
+from somcli.errors import InputError, missing_extra
+from somcli.kernels.layout import Array
+from somcli.readers.table import Share
+
+Item = TypeVar("Item")
+
+_LAUNCHED_SIZE = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+
+
+class Team:
+    share = Share()
+    local = Share()  # among the ranks on this machine
+
+    def add(self, integers: Array) -> Array:
+        return integers
+
+    def gather(self, item: Item) -> list[Item]:
+        return [item]
+
+
+class MpiTeam(Team):
+    def __init__(self) -> None:
+        try:
+            from mpi4py import MPI
+        except ImportError:
+            raise missing_extra("--mpi", "mpi") from None
+        except RuntimeError as error:
+            raise InputError(f"--mpi: {error}. Load an MPI module, or: pip install mpich") from None
+        self.world: Any = MPI.COMM_WORLD
+        self._mpi = MPI
+        self.share = Share(self.world.rank, self.world.size)
+        machine = self.world.Split_type(MPI.COMM_TYPE_SHARED)
+        self.local = Share(machine.rank, machine.size)
+        launched = next((os.environ[name] for name in _LAUNCHED_SIZE if name in os.environ), "1")
+        if self.share.size == 1 and launched != "1":
+            vendor = MPI.get_vendor()[0]
+            raise InputError(
+                f"--mpi: {launched} ranks were launched, but MPI sees only 1: the launcher is not "
+                f"that of {vendor}, which mpi4py uses. Start the job with {vendor}'s own mpiexec."
+            )
+
+    def add(self, integers: Array) -> Array:
+        self.world.Allreduce(self._mpi.IN_PLACE, integers)
+        return integers
+
+    def gather(self, item: Item) -> list[Item]:
+        return list(self.world.allgather(item))
+
+    def end(self, code: int) -> None:
+        if code:
+            self.world.Abort(code)
+        self._mpi.Finalize()

@@ -1,0 +1,1 @@
+"""From a dataset and a config to trained weights."""

@@ -1,0 +1,98 @@
+"""Batch epochs: each node becomes the neighborhood-weighted mean of the rows."""
+
+import math
+
+import numpy as np
+
+from somcli.dataset.chunks import spread_out
+from somcli.kernels.layout import Array
+from somcli.search.cpu import Search
+from somcli.training.plan import Plan
+from somcli.training.probe import Probe
+from somcli.training.runner import Runner
+from somcli.training.schedules import evaluate, progress
+from somcli.training.smoothing import smooth
+from somcli.training.state import Epoch, State
+
+TOPOGRAPHIC_GOAL = 0.10
+_ROWS_PER_NEIGHBORHOOD = 100
+_LEAST_SAMPLE = 8192  # so that a rare population still has rows in it
+_FIRST_STRIDE = 0.15
+_TUNING_RANGE = (0.3, 1.6)  # of the radius at which the schedule ends
+
+
+class BatchLearner:
+    def __init__(self, plan: Plan, runner: Runner, probe: Probe, seed: int) -> None:
+        self._plan, self._runner, self._probe, self._seed = plan, runner, probe, seed
+        self._scheduled = plan.length - plan.tuning
+        assert plan.training.radius
+        self._radii = evaluate(
+            plan.training.radius, progress(np.arange(self._scheduled), self._scheduled)
+        )
+        self._search: Search | None = None
+
+    def next_stop(self, done: int) -> int:
+        return done + 1
+
+    def advance(self, state: State, stop: int) -> State:
+        if state.done < self._scheduled:
+            return self._epoch(state, float(self._radii[state.done]))._replace(stride=_FIRST_STRIDE)
+        return self._tune(state)
+
+    def _epoch(self, state: State, radius: float) -> State:
+        data, plan = self._runner.data, self._plan
+        rows = self._sample_size(state.done, radius)
+        rng = np.random.default_rng([self._seed, state.done])
+        numbers = spread_out(data.count, rows, rng) if rows < data.count else None
+        sums = self._runner.sums(self.search(state.weights, rows), numbers)
+        counts = self._runner.count_columns
+        exact = plan.training.sampling == "all"
+        smoothed = smooth(sums, counts, plan.neighborhood, radius, exact=exact)
+        mass = smoothed[:, -counts:]
+        weights = smoothed[:, :-counts] / np.where(mass > 0, mass, 1)
+        np.clip(weights, data.low, data.high, weights)  # a mean lies there, bar rounding
+        if not np.all(mass > 0):
+            weights = np.where(mass > 0, weights, state.weights)
+        weights = np.ascontiguousarray(weights)
+        done = state.done + 1
+        next_rows = self._sample_size(done, self._radii[min(done, self._scheduled - 1)])
+        errors = self._probe.errors(self.search(weights, next_rows * (done < plan.length)))
+        epoch = Epoch(done, radius, math.nan, rows, *errors)
+        return state._replace(weights=weights, done=done, history=(*state.history, epoch))
+
+    def search(self, weights: Array, expected_rows: int) -> Search:
+        """The search that measures one epoch's result also serves the next epoch."""
+        if self._search is None or self._search.weights is not weights:
+            self._search = self._runner.search(weights, expected_rows)
+        return self._search
+
+    def _sample_size(self, epoch: int, radius: float) -> int:
+        """A wide neighborhood averages many nodes' rows, so few rows settle its mean."""
+        data, plan = self._runner.data, self._plan
+        # A sample could miss the few rows that hold most of the weight.
+        if plan.training.sampling == "all" or data.is_weighted or epoch >= self._scheduled - 1:
+            return data.count
+        width = radius * min(plan.neighborhood.extent / 2.5, 1)
+        reached = max(width**plan.lattice.dimensions, 1e-3)
+        wanted = max(_ROWS_PER_NEIGHBORHOOD * plan.lattice.count / reached, _LEAST_SAMPLE)
+        return int(wanted) if wanted < 0.75 * data.count else data.count
+
+    def _tune(self, state: State) -> State:
+        """Narrows the radius while the topographic error allows, or else widens it.
+
+        An epoch that makes the map worse is undone, and the next tries a smaller change.
+        """
+        last, goal = state.history[-1], TOPOGRAPHIC_GOAL
+        if not self._probe.is_complete:
+            goal -= 2 * math.sqrt(goal * (1 - goal) / self._probe.size)
+        change = math.exp(state.stride if last.topographic_error > goal else -state.stride)
+        radius = float(np.clip(last.radius * change, *np.multiply(_TUNING_RANGE, self._radii[-1])))
+        tried = self._epoch(state, radius)
+
+        def merit(epoch: Epoch) -> tuple[float, float]:
+            return max(epoch.topographic_error, goal), epoch.quantization_error
+
+        if merit(tried.history[-1]) <= merit(last):
+            return tried
+        history = (*state.history, last._replace(epoch=tried.done))
+        return state._replace(done=tried.done, history=history, stride=state.stride * 0.6)

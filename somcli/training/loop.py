@@ -1,0 +1,93 @@
+"""The training loop, for both algorithms, and the choice among restarts."""
+
+import threading
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from somcli.dataset.scaled import Dataset
+from somcli.parallel import in_order
+from somcli.training.batch import BatchLearner
+from somcli.training.checkpoint import Checkpoint
+from somcli.training.initial import Summary, initial_weights
+from somcli.training.online import OnlineLearner
+from somcli.training.plan import Plan
+from somcli.training.probe import Probe
+from somcli.training.runner import Runner
+from somcli.training.state import State
+
+# Told the share of the work that is done, and a few words on it.
+Progress = Callable[[float, str], None]
+
+_SMALL_EPOCH = 2e8  # rows x weights: too little to keep threads busy
+
+
+class Run(NamedTuple):
+    seed: int
+    init: object
+
+
+def runs_of(plan: Plan) -> list[Run]:
+    """pca is the same every time, so the runs after the first start from samples."""
+    is_pca = isinstance(plan.init, str) and plan.init == "pca"
+    return [
+        Run(plan.training.seed + at, "samples" if at and is_pca else plan.init)
+        for at in range(plan.training.restarts)
+    ]
+
+
+def snapshot_marks(plan: Plan) -> list[int]:
+    """Online maps change fastest at first, so their snapshots crowd there."""
+    power = 2 if plan.training.algorithm == "online" else 1
+    shares = np.linspace(1, 0, plan.training.snapshots) ** power
+    return sorted({round(share * plan.length) for share in shares.tolist()})
+
+
+def train_runs(
+    plan: Plan, runner: Runner, summary: Summary, checkpoint: Checkpoint, progress: Progress
+) -> list[State]:
+    data, runs, marks = runner.data, runs_of(plan), snapshot_marks(plan)
+    probe = Probe(data, plan.lattice, for_tuning=plan.tuning > 0)
+    kind = BatchLearner if plan.training.algorithm == "batch" else OnlineLearner
+    stopped = threading.Event()
+
+    def with_snapshot(state: State) -> State:
+        if state.done not in marks:
+            return state
+        return state._replace(snapshots=(*state.snapshots, state.weights.astype(np.float32)))
+
+    def train(number: int) -> State:
+        seed, init = runs[number]
+        learner = kind(plan, runner, probe, seed)
+        state = checkpoint.states.get(number) or with_snapshot(
+            State(initial_weights(init, plan.lattice, data, summary, seed))
+        )
+        while state.done < plan.length and not stopped.is_set():
+            stop = min([learner.next_stop(state.done), *(m for m in marks if m > state.done)])
+            state = with_snapshot(learner.advance(state, stop))
+            checkpoint.update(number, state)
+            done = sum(run.done for run in list(checkpoint.states.values()))
+            progress(done / plan.length / len(runs), _status(state, number, len(runs)))
+        return state
+
+    try:
+        side_by_side = kind is OnlineLearner or _is_small(plan, data)
+        together = side_by_side and data.team.share.size == 1 and type(runner) is Runner
+        return list((in_order if together else map)(train, range(len(runs))))
+    finally:
+        stopped.set()
+
+
+def _is_small(plan: Plan, data: Dataset) -> bool:
+    return data.count * plan.lattice.count * len(data.low) < _SMALL_EPOCH
+
+
+def _status(state: State, number: int, runs: int) -> str:
+    words = [f"run {number + 1} of {runs}"] * (runs > 1)
+    if state.history:
+        last = state.history[-1]
+        words.append(
+            f"epoch {last.epoch:g}, radius {last.radius:.3g}, error {last.quantization_error:.4g}"
+        )
+    return ", ".join(words)

@@ -1,0 +1,99 @@
+"""Online steps: one row at a time pulls its winner's neighborhood towards it."""
+
+import numpy as np
+
+from somcli.config.schema import Schedule
+from somcli.dataset.chunks import dense
+from somcli.kernels import call
+from somcli.kernels.layout import LANES, WEIGHT_LIMIT, Array, Steps, aligned, tiled, untiled
+from somcli.training.plan import Plan
+from somcli.training.probe import Probe
+from somcli.training.runner import Runner
+from somcli.training.schedules import evaluate, progress
+from somcli.training.state import Epoch, State
+
+_MOST_ENTRIES = 500  # in the history; past that, an entry stands for several epochs
+_MOST_WORK, _MOST_VALUES = 2e9, 2**21  # in one kernel call, which Ctrl-C has to wait for
+
+
+def weight_bounds(runner: Runner) -> Array:
+    """Within WEIGHT_LIMIT, but never so near as to cut into the data's own range."""
+    data = runner.data
+    return np.stack(
+        [np.minimum(2 * data.low, -WEIGHT_LIMIT), np.maximum(2 * data.high, WEIGHT_LIMIT)]
+    )
+
+
+class OnlineLearner:
+    def __init__(self, plan: Plan, runner: Runner, probe: Probe, seed: int) -> None:
+        self._plan, self._runner, self._probe, self._seed = plan, runner, probe, seed
+        self._data = data = runner.data
+        self._epochs = -(-plan.length // data.count)
+        self._stage = data.count * max(1, -(-self._epochs // _MOST_ENTRIES))  # steps in an entry
+        work = plan.lattice.count * (runner.features + 16)
+        self._block = int(min(_MOST_WORK / work, _MOST_VALUES / runner.features, 65536)) + 1
+        self._order: tuple[int, Array] = -1, np.empty(0)
+        has_lobes = plan.neighborhood.profile.table.min() < 0
+        self._bounds = weight_bounds(runner).astype(np.float32)[: 2 * has_lobes]
+        self._mean_weight = data.mean_weight() if data.is_weighted else 1.0
+
+    def next_stop(self, done: int) -> int:
+        return min(done + self._block, (done // self._stage + 1) * self._stage, self._plan.length)
+
+    def advance(self, state: State, stop: int) -> State:
+        plan, training, steps = self._plan, self._plan.training, np.arange(state.done, stop)
+        numbers = self._numbers(state.done, stop)
+        radius, rate = self._at(training.radius, steps), self._at(training.learning_rate, steps)
+        pull = rate
+        if self._data.is_weighted:  # as if the step were taken that many times over
+            times = self._data.chunks.gather(numbers, self._data.weights) / self._mean_weight
+            pull = 1 - (1 - rate) ** times
+        tiles = tiled(state.weights.astype(np.float32), multiple=4)
+        call(
+            "online.learn",
+            dense(self._data.chunks.gather(numbers)),
+            Steps(pull, radius, self._at(training.shape, steps), plan.neighborhood.span(radius)),
+            tiles,
+            self._runner.metric,
+            plan.lattice.geometry,
+            plan.neighborhood.profile,
+            self._bounds,
+            aligned((len(tiles) * LANES,), np.float32),
+            plan.neighborhood.scratch(),
+        )
+        state = state._replace(
+            weights=untiled(tiles, plan.lattice.count).astype(float, "C"), done=stop
+        )
+        if stop % self._stage and stop < plan.length:
+            return state
+        errors = self._probe.errors(self._runner.search(state.weights, 0))
+        rows = (stop - 1) % self._stage + 1
+        epoch = Epoch(stop / self._data.count, radius[-1], rate[-1], rows, *errors)
+        return state._replace(history=(*state.history, epoch))
+
+    def _at(self, schedule: Schedule | None, steps: Array) -> Array:
+        if schedule is None:
+            return np.ones(len(steps))
+        if schedule.per != "epoch":
+            return evaluate(schedule, progress(steps, self._plan.length))
+        epochs = steps // self._data.count
+        values = evaluate(schedule, progress(np.arange(epochs[0], epochs[-1] + 1), self._epochs))
+        return values[epochs - epochs[0]]
+
+    def _numbers(self, start: int, stop: int) -> Array:
+        """The rows of these steps. Each stage has its own seed, so a run can resume anywhere."""
+        count, order = self._data.count, self._plan.training.order
+        if order == "sequential":
+            return np.arange(start, stop) % count
+        stage, first = divmod(start, self._stage)
+        if self._order[0] != stage:
+            rng = np.random.default_rng([self._seed, stage])
+            steps = min(self._stage, self._plan.length - stage * self._stage)
+            if order == "random":
+                self._order = stage, rng.integers(count, size=steps)
+            elif steps <= count:
+                self._order = stage, rng.choice(count, steps, replace=False)
+            else:
+                epochs = np.tile(np.arange(count), (-(-steps // count), 1))
+                self._order = stage, rng.permuted(epochs, axis=1).ravel()
+        return self._order[1][first : first + stop - start]

@@ -1,0 +1,162 @@
+"""Settles every choice that a config leaves to the data."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from somcli import limits
+from somcli.config.rules import node_count
+from somcli.config.schema import INITS, Config, Map, Schedule, Training
+from somcli.config.values import ConfigError
+from somcli.dataset.scaled import Dataset
+from somcli.kernels.layout import Array
+from somcli.lattice import Lattice, make_lattice
+from somcli.parallel import thread_count
+from somcli.training.initial import Summary, given_weights
+from somcli.training.neighborhoods import Neighborhood
+from somcli.training.schedules import completed, evaluate, landmarks
+
+TUNING_EPOCHS = 16
+_LONGEST_SHAPE = 3.0  # of an automatic sheet's sides
+_MOST_SHAPE = 64
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config  # with the size, the length and the schedules filled in
+    lattice: Lattice
+    neighborhood: Neighborhood
+    init: Any  # a method's name, or weights in the data's own units
+    length: int  # batch epochs, or online steps
+    tuning: int  # how many of the last epochs search for the best radius
+
+    @property
+    def training(self) -> Training:
+        return self.config.training
+
+
+def make_plan(config: Config, data: Dataset, summary: Summary, folder: Path) -> Plan:
+    training, grid, init = config.training, config.map, config.training.init
+    is_tour = training.algorithm == "online" and grid.topology == "ring"
+    if isinstance(init, str) and init in INITS:
+        nodes = round(5 * math.sqrt(data.count))
+        nodes = min(4 * data.count, max(nodes, 20_000)) if is_tour else nodes
+        shape = _shape(grid, nodes, summary)
+    else:
+        init, source = given_weights(init, data.features.names, folder)
+        shape = _shape_of_given(grid, init, source, summary)
+        init = init.reshape(-1, data.width)
+    _check_memory(math.prod(shape), len(data.low), training)
+    lattice = make_lattice(grid.topology, shape, grid.wrap)
+
+    if training.algorithm == "batch":
+        training, length, tuning = _plan_batch(training, lattice, data)
+    else:
+        training, length = _plan_online(training, lattice, data.count, is_tour)
+        tuning = 0
+    most_shape = evaluate(training.shape, landmarks(training.shape)).max() if training.shape else 1
+    h = Neighborhood(training.neighborhood, training.cutoff, lattice, most_shape)
+    grid = replace(grid, size=shape if len(shape) == 2 else shape[0])
+    return Plan(replace(config, map=grid, training=training), lattice, h, init, length, tuning)
+
+
+def _shape(grid: Map, nodes: int, summary: Summary) -> tuple[int, ...]:
+    is_sheet = grid.topology in ("hexagonal", "rectangular")
+    if is_sheet and isinstance(grid.size, tuple):
+        return grid.size
+    nodes = nodes if grid.size == "auto" else node_count(grid.size)
+    if not is_sheet:
+        return (nodes,)
+    first, second = (summary.axes[:2] ** 2).sum(axis=1) ** 0.5
+    ratio = min(first / second, _LONGEST_SHAPE) if second > 0 else _LONGEST_SHAPE
+    rows = math.sqrt(nodes / ratio / (math.sqrt(3) / 2 if grid.topology == "hexagonal" else 1))
+    step = 2 if (grid.topology, grid.wrap) == ("hexagonal", "torus") else 1
+    rows = min(rows, math.sqrt(nodes))
+    exact = [r for r in range(step, math.isqrt(nodes) + 1, step) if nodes % r == 0 and r > rows / 2]
+    if grid.size != "auto" and exact:
+        best = min(exact, key=lambda r: abs(math.log(r / rows)))
+        return best, nodes // best
+    whole = max(step, round(rows / step) * step)
+    return whole, max(1, round(nodes / whole))
+
+
+def _shape_of_given(
+    grid: Map, init: Array, source: Lattice | None, summary: Summary
+) -> tuple[int, ...]:
+    nodes = init[..., 0].size
+    if grid.size == "auto":
+        grid = replace(grid, size=init.shape[:2] if init.ndim == 3 else nodes)
+    shape = _shape(grid, nodes, summary)
+    if math.prod(shape) != nodes or (
+        init.ndim == 3 and len(shape) == 2 and init.shape[:2] != shape
+    ):
+        has = source.describe() if source else f"{nodes:,} nodes"
+        raise ConfigError(
+            "training.init",
+            f"it has {has}, but map.size asks for {' x '.join(map(str, shape))}. Make them agree.",
+        )
+    if (grid.topology, grid.wrap, shape[0] % 2) == ("hexagonal", "torus", 1) or (
+        grid.topology == "sphere" and nodes < 4
+    ):
+        raise ConfigError("training.init", f"its {nodes} nodes cannot form this map. Set map.size.")
+    return shape
+
+
+def _check_memory(nodes: int, features: int, training: Training) -> None:
+    limits.check(nodes, limits.NODES, "nodes")
+    copies = 8 + thread_count() + training.restarts * (1 + training.snapshots / 2)
+    what = f"A map of {nodes:,} nodes and {features:,} features"
+    limits.check_memory(8 * nodes * (features + 8) * copies, what, "Choose a smaller map.size.")
+
+
+def _default_radius(training: Training, lattice: Lattice, end: float) -> Schedule:
+    """Ends at a Gaussian's `end`, or at the radius that gives another function that width."""
+    widths = {"gaussian": 1.0, "exponential": 0.55, "mexican_hat": 2.0, "bubble": 2.2}
+    width = 1.4 if training.cutoff == "rank" else widths.get(training.neighborhood, 2.5)
+    is_ordered = (
+        isinstance(training.init, str) and training.init == "pca" and training.restarts == 1
+    )
+    start = lattice.extent / (4 if is_ordered else 3) * min(width, 1.8)
+    return Schedule(start=max(start, end * width), end=end * width, decay="exponential")
+
+
+def _plan_batch(training: Training, lattice: Lattice, data: Dataset) -> tuple[Training, int, int]:
+    is_auto = training.epochs in (None, "auto")
+    tuning = TUNING_EPOCHS if is_auto and training.radius is None and lattice.count > 2 else 0
+    # More epochs give a slightly better map, so small jobs get them.
+    work = data.count * lattice.count * len(data.low)
+    epochs = min(max(round(1e9 / work), 10), 24) if is_auto else training.epochs
+    default = _default_radius(
+        training, lattice, 0.9 if tuning else 0.6 if lattice.count > 2 else 0.3
+    )
+    radius = completed(training.radius, default, "training.radius", math.inf)
+    settled = replace(training, sampling=training.sampling or "auto")
+    if tuning:  # no schedule describes what tuning does, so the keys stay automatic
+        return replace(settled, epochs="auto", radius=radius), epochs + tuning, tuning
+    return replace(settled, epochs=epochs, radius=radius), epochs, 0
+
+
+def _plan_online(
+    training: Training, lattice: Lattice, rows: int, is_tour: bool
+) -> tuple[Training, int]:
+    radius = _default_radius(training, lattice, 0.6)
+    rate = Schedule(start=0.5, end=0.01, decay="linear")
+    epochs = max(2, math.ceil(min(500 * lattice.count, 2e6) / rows))
+    if is_tour:
+        radius = replace(radius, start=max(lattice.count / 30, 2), end=0.5)
+        rate = Schedule(start=0.8, end=0.3, decay="exponential")
+        epochs = min(200, math.ceil(1e6 / rows))
+    if training.steps is None and training.epochs in (None, "auto"):
+        training = replace(training, epochs=epochs)
+    shape = Schedule(start=1, end=1, decay="linear")
+    training = replace(
+        training,
+        order=training.order or "shuffled",
+        radius=completed(training.radius, radius, "training.radius", math.inf),
+        learning_rate=completed(training.learning_rate, rate, "training.learning_rate", 1),
+        shape=completed(training.shape, shape, "training.shape", _MOST_SHAPE)
+        if training.neighborhood == "sinc"
+        else None,
+    )
+    return training, training.epochs * rows if training.steps is None else training.steps

@@ -1,0 +1,95 @@
+"""The one pass over the rows: find each row's node, and sum the rows of each node."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from somcli.dataset.chunks import Chunk, Pick, joined
+from somcli.dataset.scaled import Dataset
+from somcli.kernels import call
+from somcli.kernels.layout import Array, Nearest
+from somcli.parallel import PerThread, run_all, spans, thread_count
+from somcli.readers.table import piece_rows
+from somcli.search.cpu import Search
+from somcli.search.sparse import sparse_rows
+
+Parts = list[tuple[Chunk, Pick]]
+
+_WORTH_A_THREAD = 2e7  # rows x weights
+
+
+class Runner:
+    """Runs the pass on this process's threads, and adds in the other processes' sums."""
+
+    def __init__(self, data: Dataset, metric: int, nodes: int) -> None:
+        self.data, self.metric, self.nodes = data, metric, nodes
+        self.features = len(data.low)
+        self.count_columns = self.features if data.has_gaps else 1
+        # As many units to 1 as let every row fall on one node without overflow.
+        bits = min(50, 62 - data.count.bit_length())
+        largest = np.append(np.maximum(np.abs(data.low), np.abs(data.high)), 1)
+        self.units = np.ldexp(1.0, bits - np.frexp(largest)[1])
+
+    def search(self, weights: Array, expected_rows: int) -> Search:
+        return Search(weights, self.metric, expected_rows)
+
+    def sums(self, search: Search, numbers: Array | None) -> Array:
+        """Over the rows with these numbers, or all: each node's sums, then its counts."""
+        totals = self.data.team.add(self._integer_sums(search, numbers))
+        sums, counts = self.split(totals)
+        result = np.empty((self.nodes, self.features + self.count_columns))
+        np.divide(sums, self.units[:-1], result[:, : self.features])
+        np.divide(counts, self.units[-1], result[:, self.features :])
+        return result
+
+    def split(self, totals: Any) -> tuple[Any, Any]:
+        """Sums and counts lie in one array, so that an epoch needs one exchange."""
+        cut = self.nodes * self.features
+        return totals[:cut].reshape(self.nodes, -1), totals[cut:].reshape(self.nodes, -1)
+
+    def _integer_sums(self, search: Search, numbers: Array | None) -> Array:
+        size = self.nodes * (self.features + self.count_columns)
+        totals = PerThread(lambda: np.zeros(size, np.int64))
+
+        def add(parts: Parts) -> None:
+            rows = joined([chunk.rows(pick) for chunk, pick in parts])
+            weights = joined([self.data.weights(chunk, pick) for chunk, pick in parts])
+            nodes = search.find(rows, distance=False).node
+            name, rows = ("sparse", sparse_rows(rows)) if self.data.sparse else ("sums", rows)
+            call(f"{name}.add_rows", rows, nodes, weights, self.units, *self.split(totals.mine()))
+
+        run_all(add, self._blocks(numbers))
+        first, *others = totals.all()
+        for other in others:
+            first += other
+        return first
+
+    def visit(self, search: Search, look: Callable[[Chunk, Pick, Nearest], None]) -> None:
+        """Shows `look`, on any thread, the two nearest nodes of each of this process's rows."""
+
+        def find(parts: Parts) -> None:
+            for chunk, pick in parts:
+                rows = chunk.rows(pick)
+                if rows.shape[1] > search.weights.shape[1]:  # less what `supervise` added
+                    rows = np.ascontiguousarray(rows[:, : search.weights.shape[1]])
+                look(chunk, pick, search.find(rows, second=True))
+
+        run_all(find, self._blocks(None))
+
+    def _blocks(self, numbers: Array | None) -> list[Parts]:
+        """A few for each thread, unless they would be too small to be worth handing over."""
+        chunks = self.data.chunks
+        rows = (chunks.count if numbers is None else len(numbers)) // chunks.team.share.size
+        least = int(_WORTH_A_THREAD / (self.nodes * self.features)) + 256
+        blocks = max(1, min(rows // least, 4 * thread_count()))
+        size = -(-rows // blocks) or 1
+        if numbers is None:
+            return [
+                [(chunk, span)]
+                for chunk in chunks.mine
+                for span in spans(chunk.size, -(-chunk.size // -(-chunk.size // size)))
+            ]
+        size = size if self.data.sparse else min(size, piece_rows(self.features))
+        stretches = spans(len(numbers), size * chunks.team.share.size)
+        return [list(parts) for span in stretches if (parts := chunks.parts(numbers[span]))]

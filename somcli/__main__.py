@@ -1,0 +1,3 @@
+from somcli.cli.main import main
+
+main()

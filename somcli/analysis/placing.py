@@ -1,0 +1,146 @@
+"""What `map` says of each row."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from somcli.analysis.nodes import node_answers
+from somcli.analysis.reading import Finder, Found, tables_of
+from somcli.dataset.chunks import dense
+from somcli.errors import InputError, suggest
+from somcli.kernels.layout import COSINE, Array
+from somcli.model.model import Model
+from somcli.parallel import using_threads
+from somcli.search.codebook import unit_vectors
+from somcli.search.cpu import distances_to
+
+EXTRAS = ("second", "position", "culprit", "quantized", "filled", "distances")
+
+
+def at_nodes(values: Array, nodes: Array) -> Array:
+    """`values[nodes]`, with -1, NaN or None for a row that has no node."""
+    picked = values.take(nodes, axis=0)
+    picked[nodes < 0] = {"f": np.nan, "O": None}.get(values.dtype.kind, -1)
+    return picked
+
+
+def row_answers(model: Model, found: Found, extras: Mapping[str, bool]) -> dict[str, Array]:
+    """The extras that were asked for. `quantized`, `filled` and `distances` are 2-D."""
+    node, answers = found.nearest.node, {}
+    if not any(extras.values()):
+        return {}
+    rows = dense(found.rows)
+    if extras.get("second"):
+        answers["second_node"] = second = found.nearest.second
+        answers["second_distance"] = distances_to(
+            rows, model.scaled, model.metric, second[:, None]
+        )[:, 0]
+    if extras.get("position"):
+        answers |= _position(model, rows, node)
+    if extras.get("culprit"):
+        apart = _apart(model, rows, node)
+        answers["culprit"] = at_nodes(
+            np.array(model.features, object), np.where(node < 0, -1, apart.argmax(axis=1))
+        )
+    if extras.get("quantized"):
+        answers["quantized"] = at_nodes(model.node_weights, node)
+    if extras.get("filled"):
+        values = dense(found.read.values)
+        guesses = at_nodes(model.node_weights[:, : values.shape[1]], node)
+        answers["filled"] = np.where(np.isnan(values), guesses, values)
+    if extras.get("distances"):
+        answers["distances"] = distances_to(rows, model.scaled, model.metric)
+    return answers
+
+
+def _apart(model: Model, rows: Array, node: Array) -> Array:
+    """How far each feature is from the node's, in the terms that the metric compares."""
+    weights, gaps = model.scaled[node], np.isnan(rows)
+    if model.metric >= COSINE:
+        present = np.maximum((~gaps).sum(axis=1, keepdims=True), 1)
+        pair = []
+        for vectors in rows.astype(float), weights:
+            mean = np.where(gaps, 0, vectors).sum(axis=1, keepdims=True) / present
+            pair.append(
+                unit_vectors(np.where(gaps, mean * (model.metric > COSINE), vectors), model.metric)[
+                    0
+                ]
+            )
+        rows, weights = pair
+    return np.where(gaps, -1, np.abs(rows - weights))
+
+
+def _position(model: Model, rows: Array, node: Array) -> dict[str, Array]:
+    """Moves from the node towards each neighbour by the share of the way that the row has gone.
+
+    A row on its node stays there; one as near to a neighbour as to its node lies half way.
+    """
+    around = model.lattice.adjacent[node]
+    own = distances_to(rows, model.scaled, model.metric, node[:, None])
+    others = distances_to(rows, model.scaled, model.metric, around)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        # By the cosine rule, how far along the edge the row lies when projected onto it.
+        along = np.nan_to_num(_along_edges(model, rows, node, around, own, others))
+    pull = np.clip(along, 0, 0.5)
+    shares = pull * pull**2 / np.maximum((pull**2).sum(axis=1, keepdims=True), 1e-300)
+    places = model.lattice.between(np.maximum(node, 0), np.maximum(around, 0), shares)
+    return {name: np.where(node < 0, np.nan, values) for name, values in places.items()}
+
+
+def _along_edges(
+    model: Model, rows: Array, node: Array, around: Array, own: Array, others: Array
+) -> Array:
+    start = np.where(np.isnan(rows), np.nan, model.scaled[node]).astype(np.float32)
+    edge = distances_to(start, model.scaled, model.metric, around)
+    power = 1 if model.metric >= COSINE else 2  # 1 - cos is a squared length already
+    return (own**power - others**power) / (2 * edge**power) + 0.5
+
+
+class Placed:
+    """Each column of `somcli map` as an attribute, such as `node`, `distance` and `label`.
+
+    A row with no usable value has -1, NaN or None.
+    """
+
+    def __init__(self, model: Model, columns: dict[str, Array]) -> None:
+        self._model, self._columns = model, columns
+        self.node, self.distance = columns["node"], columns["distance"]
+
+    def __len__(self) -> int:
+        return len(self.node)
+
+    @property
+    def anomaly(self) -> Array:
+        return self.distance > self._model.anomaly_threshold
+
+    def __getattr__(self, name: str) -> Array:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name not in self._columns:
+            by_node = self._model.lattice.coordinates() | node_answers(self._model)
+            if name not in by_node:
+                raise AttributeError(
+                    f"No column {name!r}. {suggest(name, [*self._columns, *by_node])}"
+                )
+            self._columns[name] = at_nodes(by_node[name], self.node)
+        return self._columns[name]
+
+
+def place(
+    model: Model, data: Any, threads: int | None, device: str, extras: dict[str, bool]
+) -> Placed:
+    for name in extras.keys() - set(EXTRAS):
+        raise InputError(f"map has no option {name!r}. {suggest(name, EXTRAS)}")
+
+    def answers(found: Found) -> dict[str, Array]:
+        return {"node": found.nearest.node, "distance": found.nearest.distance} | row_answers(
+            model, found, extras
+        )
+
+    with using_threads(threads):
+        finder = Finder(model, device, second=extras.get("second", False))
+        blocks = list(finder.each(tables_of(model, data), answers))
+    return Placed(
+        model, {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+    )

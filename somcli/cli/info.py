@@ -1,0 +1,36 @@
+import os
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from somcli.cli import options
+
+if TYPE_CHECKING:
+    from somcli.model.model import Model
+
+
+@click.command()
+@options.model_option
+@options.json_option
+@options.common
+def info(model_path: str, as_json: bool) -> None:
+    """Show what a model holds.
+
+    \b
+    somcli info -m som.h5 --json
+    """
+    show(options.open_model(model_path), as_json)
+
+
+def show(model: "Model", as_json: bool) -> None:
+    from somcli.model.facts import aligned_lines, facts, summary
+
+    if as_json:
+        options.echo_json(facts(model))
+        return
+    click.echo(aligned_lines(summary(model)))
+    if sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
+        from somcli.pictures.terminal import small_umatrix
+
+        click.echo("\n" + small_umatrix(model))

@@ -1,0 +1,92 @@
+"""The entry point, and the one place where errors become messages and exit codes."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import click
+
+import somcli
+from somcli.cli import cluster, exchange, info, init, mapping, pictures, score, summarize, train
+from somcli.errors import InputError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(somcli.__version__, prog_name="somcli")
+def cli() -> None:
+    """Train self-organizing maps, and get answers from them.
+
+    \b
+    somcli init data.csv > config.yaml
+    somcli train config.yaml
+    somcli map data.csv -o nodes.csv
+    """
+
+
+for _module in init, train, info, mapping, score, cluster, summarize, pictures, exchange:
+    for _command in vars(_module).values():
+        if isinstance(_command, click.Command):
+            cli.add_command(_command)
+
+
+class _WithoutPandas:
+    """Arrow imports pandas wherever it is installed, which would double a short command's time."""
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the somcli command does without pandas", name=name)
+
+
+def main() -> NoReturn:
+    sys.meta_path.insert(0, _WithoutPandas())
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    stopped_by = [signal.SIGINT]
+
+    def stop(number: int, frame: Any) -> None:
+        stopped_by[0] = signal.Signals(number)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second must not cut the checkpoint short
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, stop)
+    job: dict[str, Callable[[int], None]] = {}  # an MPI job leaves the way to end it here
+    code, message = _outcome(job)
+    if code is None:
+        code, message = 128 + stopped_by[0], "Stopped."
+    if message:
+        click.echo(message, err=True)
+    if "end" in job:
+        job["end"](code)
+    sys.stderr.flush()
+    os._exit(code)  # neither worker threads nor the interpreter's teardown are worth waiting for
+
+
+def _outcome(job: dict[str, Any]) -> tuple[int | None, str]:
+    """The exit code, or None after a signal, and what to say."""
+    try:
+        try:
+            with cli.make_context("somcli", sys.argv[1:], obj=job) as context:
+                cli.invoke(context)
+        finally:
+            sys.stdout.flush()
+    except click.exceptions.Exit as done:
+        return done.exit_code, ""
+    except click.ClickException as error:
+        error.show()
+        return 2, ""
+    except InputError as error:
+        return 2, f"Error: {error}"
+    except BrokenPipeError:
+        return 0, ""
+    except KeyboardInterrupt:
+        return None, ""
+    except MemoryError:
+        return 1, "Error: out of memory. Choose a smaller map, or stream with --memory."
+    except OSError as error:
+        return 1, f"Error: {error.filename or 'output'}: {error.strerror or error}."
+    except Exception as error:
+        if os.environ.get("SOMCLI_DEBUG") and "end" not in job:
+            raise
+        return 1, f"Error: {type(error).__name__}: {error}\nSet SOMCLI_DEBUG=1 to see where."
+    return 0, ""

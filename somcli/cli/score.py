@@ -1,0 +1,35 @@
+from typing import Any
+
+import click
+
+from somcli.cli import options
+
+
+@click.command()
+@options.data_argument
+@options.model_option
+@options.json_option
+@options.reading_options
+@options.common
+def score(data: tuple[str, ...], model_path: str, as_json: bool, **flags: Any) -> None:
+    """Measure the map's quality on any data.
+
+    \b
+    somcli score test.csv --json
+    """
+    from somcli.analysis import quality
+    from somcli.model.facts import aligned_lines
+
+    model = options.open_model(model_path)
+    found = quality.score(model, options.sources(model, options.files_of(data), flags))
+    if as_json:
+        options.echo_json(found)
+        return
+    lines = {
+        "RMSE" if name == "rmse" else name.replace("_", " ").capitalize(): (
+            f"{value:,}" if isinstance(value, int) else f"{value:.5g}"
+        )
+        for name, value in found.items()
+        if isinstance(value, int | float)
+    }
+    click.echo(aligned_lines(lines))

@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 
 from somcli.kernels.cpu import GROUP, IS_X86
 from somcli.kernels.layout import LANES
-from somcli.kernels.vector import I32, I64, Vector, address, broadcast, llvm
+from somcli.kernels.vector import I32, I64, Vector, address, broadcast, every_other, llvm
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(I32, LANES)
@@ -23,8 +23,11 @@ _Group = types.UniTuple(Vector(types.int32), GROUP)
 
 
 @intrinsic
-def zeros(_: Any) -> Any:
-    return _Group(), lambda c, builder, s, v: cgutils.pack_array(builder, [_INTEGERS(None)] * GROUP)
+def filled(_: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.pack_array(builder, [broadcast(builder, values[0])] * GROUP)
+
+    return _Group(types.int32), emit
 
 
 @intrinsic
@@ -60,18 +63,14 @@ def _accumulator(term: Callable[..., Any]) -> Any:
     return function
 
 
-def _every_other(builder: Any, vector: Any, start: int) -> Any:
-    return builder.shuffle_vector(vector, vector, _INTEGERS(list(range(start, 2 * LANES, 2))))
-
-
 def _products(builder: Any, sums: Any, x: Any, w: Any) -> Any:
     """Adds the two 16-bit products of each word, spelled as each processor's LLVM expects."""
     pair = [builder.bitcast(words, _HALVES) for words in (x, w)]
     if IS_X86:  # becomes vpdpwssd, or pmaddwd
         products = builder.mul(*(builder.sext(v, ir.VectorType(I32, 2 * LANES)) for v in pair))
-        return builder.add(sums, builder.add(*(_every_other(builder, products, h) for h in (0, 1))))
+        return builder.add(sums, builder.add(*(every_other(builder, products, h) for h in (0, 1))))
     for half in 0, 1:  # becomes smlal
-        factors = (builder.sext(_every_other(builder, v, half), _INTEGERS) for v in pair)
+        factors = (builder.sext(every_other(builder, v, half), _INTEGERS) for v in pair)
         sums = builder.add(sums, builder.mul(*factors))
     return sums
 
@@ -83,6 +82,12 @@ def _difference(builder: Any, x: Any, w: Any) -> Any:
 
 def _differences(builder: Any, sums: Any, x: Any, w: Any) -> Any:
     added = builder.fadd(builder.bitcast(sums, _FLOATS), _difference(builder, x, w))
+    return builder.bitcast(added, _INTEGERS)
+
+
+def _squares(builder: Any, sums: Any, x: Any, w: Any) -> Any:
+    apart = builder.fsub(builder.bitcast(w, _FLOATS), builder.bitcast(x, _FLOATS))
+    added = llvm(builder, "fmuladd.{}", _FLOATS, apart, apart, builder.bitcast(sums, _FLOATS))
     return builder.bitcast(added, _INTEGERS)
 
 
@@ -99,6 +104,7 @@ def _largest(builder: Any, sums: Any, x: Any, w: Any) -> Any:
 
 
 add_products = _accumulator(_products)
+add_squares = _accumulator(_squares)
 add_differences = _accumulator(_differences)
 add_present_differences = _accumulator(_present_differences)
 keep_largest_difference = _accumulator(_largest)

@@ -33,10 +33,11 @@ class Codebook(NamedTuple):
 
     weights: Array  # (nodes, features) float64, for exact distances
     metric: int
-    origin: Array  # float32; rows and nodes are screened as (x - origin) * gain
+    origin: Array  # float32, in whole vectors; the screen sees (x - origin) * gain
     gain: float
     gap: float  # if not 0, rows have a second half that holds this where a value is missing
-    error: float  # a score is off by at most error * (row's size + node's size)
+    error: float  # float32 puts a score off by at most error * (row's size + node's size)
+    slack: int  # and 16 bits put a sum of products off by at most this
     nodes: Tiles
     centres: Tiles  # one point for each tile of nodes
     radii: Array  # shaped like centres.base: how far that tile's nodes lie from it
@@ -105,7 +106,7 @@ class Geometry(NamedTuple):
 class Profile(NamedTuple):
     """A neighborhood as a table over distance / radius."""
 
-    table: Array
+    table: Array  # (entries, 2) float32: h, and the step from it to the next
     density: float  # entries per unit of distance / radius
     extent: float  # radii beyond which h is 0
     alone: float  # a radius up to this reaches only the winner
@@ -132,10 +133,20 @@ class Reached(NamedTuple):
 class Steps(NamedTuple):
     """The schedules of a run of online steps, one value a step."""
 
+    row: Array  # with GROUP more at the end
     rate: Array
     radius: Array
     shape: Array
     span: Array  # how far in node numbers the neighborhood can reach
+
+
+class Pending(NamedTuple):
+    """Scratch for a group of online steps."""
+
+    scores: Array  # (GROUP, tiles, LANES)
+    pulls: Array  # the same shape: the share of the way that each node moves
+    moves: Array  # for each tile, a bit for each step that moves it
+    apart: Array  # (GROUP,) squared distances between rows
 
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> Array:

@@ -105,10 +105,10 @@ def reach_out(
     for place in range(count):
         distance = get(out.strength, place)
         if bits(distance <= reach):
-            at = minimum(distance * density, len(profile.table) - 2)
+            at = minimum(distance * density, len(profile.table) - 1)
             index = convert(at, np.int32)
-            below, above = look_up(profile.table, index), look_up(profile.table[1:], index)
-            h = multiply_add(above - below, at - convert(index, np.float32), below)
+            below, slope = look_up(profile.table, index)
+            h = multiply_add(slope, at - convert(index, np.float32), below)
             put(out.strength, kept, where(distance <= reach, h, 0))
             out.tiles[kept] = out.tiles[place]
             kept += 1

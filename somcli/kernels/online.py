@@ -1,116 +1,105 @@
-"""Online steps, on float32 weights held as (tiles, features, LANES) with tiles in fours."""
+"""Online steps, on float32 weights held as (tiles, features, LANES) with tiles in fours.
+
+One step at a time reads every weight from memory, and that sets the pace. So Euclidean steps go
+in groups: the group's rows are scored in one pass, each step then corrects the scores of the
+later rows, and the weights move once at the end. When w moves a share `a` of the way to x,
+
+    |y - w|²  becomes  (1 - a) (|y - w|² - a |x - w|²) + a |y - x|².
+"""
 
 from typing import Any
 
 import numpy as np
 
 from somcli.kernels.compiler import inline, kernel
+from somcli.kernels.cpu import GROUP
 from somcli.kernels.layout import (
     CORRELATION,
     COSINE,
-    EUCLIDEAN,
     LANES,
-    MANHATTAN,
     Array,
     Geometry,
+    Pending,
     Profile,
     Reached,
     Scope,
     Steps,
 )
 from somcli.kernels.neighbours import reach_out
+from somcli.kernels.online_scores import score_angles, score_differences, score_group
 from somcli.kernels.vector import (
-    absolute,
     bits,
     first_bit,
     get,
     least,
+    load,
     maximum,
     minimum,
     multiply_add,
     put,
-    root,
     splat,
+    total,
     where,
 )
 
-_ZERO = np.float32(0)
+_LANE = np.arange(LANES, dtype=np.float32)
 
 
 @inline
-def _add_term(so_far: Any, difference: Any, metric: int) -> Any:
-    if metric == EUCLIDEAN:
-        return multiply_add(difference, difference, so_far)
-    if metric == MANHATTAN:
-        return so_far + absolute(difference)
-    return maximum(absolute(difference), so_far)
-
-
-@inline
-def _score_differences(row: Array, weights: Array, metric: int, scores: Array) -> bool:
-    features, usable = len(row), False
-    for tile in range(0, len(weights), 4):  # four sums, so that none waits for the last add
-        a = b = c = d = splat(_ZERO)
-        for k in range(features):
-            x, at = row[k], tile * features + k
-            if x == x:
-                usable = True
-                a = _add_term(a, get(weights, at) - x, metric)
-                b = _add_term(b, get(weights, at + features) - x, metric)
-                c = _add_term(c, get(weights, at + 2 * features) - x, metric)
-                d = _add_term(d, get(weights, at + 3 * features) - x, metric)
-        put(scores, tile, a)
-        put(scores, tile + 1, b)
-        put(scores, tile + 2, c)
-        put(scores, tile + 3, d)
-    return usable
-
-
-@kernel
-def _score_angles(row: Array, weights: Array, centred: bool, scores: Array) -> bool:
-    """Scores by -cos, or by -r if centred, less the row's own length."""
-    features, present, mean, anchor = len(row), 0, 0.0, 0
-    for k in range(features):
-        if row[k] == row[k]:
-            present, mean, anchor = present + 1, mean + row[k], k
-    mean = mean / present if centred else 0.0
-    usable = False
-    for tile in range(len(weights)):
-        # r ignores a shift, and one by the node's own value keeps the variance from cancelling
-        shift = get(weights, tile * features + anchor) * (1.0 if centred else 0.0)
-        products = squares = sums = splat(_ZERO)
-        for k in range(features):
-            x = row[k] - mean
-            if x == x:
-                usable |= x != 0
-                w = get(weights, tile * features + k) - shift
-                products = multiply_add(w, x, products)
-                squares = multiply_add(w, w, squares)
-                sums += w
-        if centred:
-            squares -= sums * sums / present
-        put(scores, tile, where(squares > 0, 0 - products / root(squares), 0))
-    return usable
-
-
-@kernel
-def _winner(row: Array, weights: Array, metric: int, nodes: int, scores: Array) -> int:
-    if metric == EUCLIDEAN:  # spelled out, so that the common loop has no test of the metric
-        usable = _score_differences(row, weights, EUCLIDEAN, scores)
-    elif metric < COSINE:
-        usable = _score_differences(row, weights, metric, scores)
-    else:
-        usable = _score_angles(row, weights, metric == CORRELATION, scores)
-    scores[nodes:] = np.inf
+def _lowest(scores: Array, nodes: int) -> int:
+    for tile in range(nodes // LANES, len(scores)):  # padding never wins
+        put(scores, tile, where(get(_LANE, 0) < nodes - tile * LANES, get(scores, tile), np.inf))
     even = odd = splat(np.float32(np.inf))
-    for tile in range(0, len(weights), 2):
+    for tile in range(0, len(scores), 2):
         even, odd = minimum(get(scores, tile), even), minimum(get(scores, tile + 1), odd)
     best = least(minimum(even, odd))
-    for tile in range(len(weights) if usable else 0):
+    for tile in range(len(scores)):
         lanes = bits(get(scores, tile) == best)
         if lanes:
-            return tile * LANES + first_bit(lanes)
-    return -1
+            return min(tile * LANES + first_bit(lanes), nodes - 1)
+    return 0
+
+
+@inline
+def _apart(a: Array, b: Array) -> Any:
+    squares = splat(np.float32(0))
+    for k in range(0, len(a), LANES):
+        difference = load(a, k) - load(b, k)
+        squares = multiply_add(difference, difference, squares)
+    return total(squares)
+
+
+@inline
+def _pull(row: Array, pull: Any, weights: Array, at: int, gaps: bool) -> None:
+    for k in range(len(row)):
+        if not gaps or row[k] == row[k]:
+            w = get(weights, at + k)
+            put(weights, at + k, multiply_add(row[k] - w, pull, w))
+
+
+@kernel
+def _move(
+    rows: Array, picks: Array, weights: Array, pending: Pending, bounds: Array, gaps: bool
+) -> None:
+    """Makes each tile's pending moves, in their order, while it is in the cache."""
+    tiles, features = len(weights), rows.shape[1]
+    for tile in range(tiles):
+        moves, at = pending.moves[tile], tile * features
+        pending.moves[tile] = 0
+        while moves:
+            r = first_bit(moves)
+            moves &= moves - 1
+            row, pull = rows[picks[r]], get(pending.pulls, r * tiles + tile)
+            if gaps:
+                _pull(row, pull, weights, at, True)
+            else:  # spelled out, so that this loop has no test
+                _pull(row, pull, weights, at, False)
+            for k in range(features if len(bounds) else 0):
+                put(
+                    weights,
+                    at + k,
+                    minimum(maximum(get(weights, at + k), bounds[0, k]), bounds[1, k]),
+                )
 
 
 @kernel
@@ -119,32 +108,43 @@ def learn(
     steps: Steps,
     weights: Array,
     metric: int,
+    grouped: bool,
     grid: Geometry,
     profile: Profile,
     bounds: Array,
-    scores: Array,
+    pending: Pending,
     reached: Reached,
 ) -> int:
-    """One step for each row. `bounds`, unless empty, holds each feature's least and greatest."""
-    features = rows.shape[1]
-    for step in range(len(rows)):
-        row = rows[step]
-        winner = _winner(row, weights, metric, grid.nodes, scores)
-        if not 0 <= winner < grid.nodes:
+    """`bounds`, unless empty, holds each feature's least and greatest weight."""
+    tiles, scores, count = len(weights), pending.scores, len(steps.rate)
+    for first in range(0, count, GROUP if grouped else 1):
+        picks = steps.row[first : min(first + GROUP, count) if grouped else first + 1]
+        if grouped:
+            score_group(rows, steps.row, first, weights, scores)
+        elif metric < COSINE:
+            score_differences(rows[picks[0]], weights, metric, scores)
+        elif not score_angles(rows[picks[0]], weights, metric == CORRELATION, scores):
             continue
-        radius, scope = steps.radius[step], Scope(steps.span[step], 0, len(grid.x))
-        count = reach_out(grid, profile, winner, radius, steps.shape[step], scope, reached)
-        for place in range(count - 1, -1, -1):  # backwards, to meet what is still in the cache
-            pull, at = (
-                get(reached.strength, place) * steps.rate[step],
-                reached.tiles[place] * features,
+        for r in range(len(picks)):
+            step, winner = first + r, _lowest(scores[r], grid.nodes)
+            scope = Scope(steps.span[step], 0, len(grid.x))
+            touched = reach_out(
+                grid, profile, winner, steps.radius[step], steps.shape[step], scope, reached
             )
-            for k in range(features):
-                x = row[k]
-                if x == x:
-                    w = get(weights, at + k)
-                    w = multiply_add(x - w, pull, w)
-                    if len(bounds):
-                        w = minimum(maximum(w, bounds[0, k]), bounds[1, k])
-                    put(weights, at + k, w)
+            for later in range(r + 1, len(picks)):
+                pending.apart[later] = _apart(rows[picks[r]], rows[picks[later]])
+            for place in range(touched):
+                tile, pull = reached.tiles[place], get(reached.strength, place) * steps.rate[step]
+                put(pending.pulls, r * tiles + tile, pull)
+                pending.moves[tile] |= 1 << r
+                kept = 1 - pull
+                lost = get(scores, r * tiles + tile) * pull * kept
+                for later in range(r + 1, len(picks)):
+                    change = pull * pending.apart[later] - lost
+                    put(
+                        scores,
+                        later * tiles + tile,
+                        multiply_add(get(scores, later * tiles + tile), kept, change),
+                    )
+        _move(rows, picks, weights, pending, bounds, not grouped)
     return 0

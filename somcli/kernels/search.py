@@ -18,7 +18,7 @@ from somcli.kernels.group import (
     add_products,
     keep_largest_difference,
     row_starts,
-    zeros,
+    filled,
 )
 from somcli.kernels.layout import (
     CHEBYSHEV,
@@ -62,7 +62,7 @@ def _score(
         put(work.lowest, r, splat(_FAR))
         work.scales[r] = packed.scale[work.order[first + r]]
     for place in range(len(visit)):
-        tile, sums = visit[place], zeros()
+        tile, sums = visit[place], filled(np.int32(book.slack))
         at = tile * words
         if book.metric == CHEBYSHEV:
             for k in range(words):
@@ -80,11 +80,13 @@ def _score(
         for r in range(GROUP):
             if MANHATTAN <= book.metric <= CHEBYSHEV:
                 lower = reinterpret(sums[r], np.float32) + base
+                upper = lower + doubt
             else:
                 factor = scale * work.scales[r]
                 lower = multiply_add(convert(sums[r], np.float32), factor, base)
+                upper = lower + multiply_add(factor, -2 * book.slack, doubt)
             put(work.scores, place * GROUP + r, lower)
-            put(work.lowest, r, lesser(lower + doubt, get(work.lowest, r)))
+            put(work.lowest, r, lesser(upper, get(work.lowest, r)))
 
 
 @inline

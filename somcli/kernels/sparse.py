@@ -70,10 +70,16 @@ def nearest(rows: SparseRows, book: SparseBook, products: Array, found: Nearest)
 
 @kernel
 def add_rows(
-    rows: SparseRows, nodes: Array, weights: Array, units: Array, sums: Array, counts: Array
+    rows: SparseRows,
+    order: Array,
+    nodes: Array,
+    weights: Array,
+    units: Array,
+    sums: Array,
+    counts: Array,
 ) -> int:
     """As `sums.add_rows`."""
-    for i in range(len(nodes)):
+    for i in order:
         node, weight = nodes[i], weights[i] if len(weights) else 1.0
         if node >= 0:
             counts[node, 0] += np.int64(np.rint(weight * units[-1]))

@@ -31,7 +31,13 @@ def _add_rounded(sums: Array, k: int, values: Any) -> None:
 
 @kernel
 def add_rows(
-    rows: Array, nodes: Array, weights: Array, units: Array, sums: Array, counts: Array
+    rows: Array,
+    order: Array,
+    nodes: Array,
+    weights: Array,
+    units: Array,
+    sums: Array,
+    counts: Array,
 ) -> int:
     """Adds each row to its node, in `units` per 1. The last unit is that of the counts.
 
@@ -39,7 +45,7 @@ def add_rows(
     there are any, are at most 1.
     """
     features = rows.shape[1]
-    for i in range(len(rows)):
+    for i in order:
         node, weight = nodes[i], weights[i] if len(weights) else 1.0
         if node < 0:
             continue

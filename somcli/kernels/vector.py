@@ -40,6 +40,11 @@ def broadcast(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, kind(None), ir.VectorType(I32, LANES)(None))
 
 
+def every_other(builder: Any, vector: Any, start: int) -> Any:
+    picks = ir.VectorType(I32, LANES)(list(range(start, 2 * LANES, 2)))
+    return builder.shuffle_vector(vector, vector, picks)
+
+
 def llvm(builder: Any, name: str, result: Any, *values: Any, **flags: Any) -> Any:
     """Calls one of LLVM's built-in functions; `{}` in its name stands for the vector's type."""
     lane = next(kind.element for kind in (result, values[0].type) if hasattr(kind, "element"))
@@ -144,7 +149,7 @@ def _unary(name: str) -> Any:
     return function
 
 
-absolute, root, rounded = _unary("fabs"), _unary("sqrt"), _unary("rint")
+absolute, root = _unary("fabs"), _unary("sqrt")
 
 
 def _fold(combine: Callable[..., Any]) -> Any:
@@ -285,15 +290,18 @@ def store(_: Any, row: Any, start: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def look_up(_: Any, table: Any, indexes: Any) -> Any:
-    """`table[index]` for the index in each lane."""
+def look_up(_: Any, pairs: Any, indexes: Any) -> Any:
+    """The two float32 of `pairs[index]`, for the index in each lane."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        result = context.get_value_type(signature.return_type)(None)
+        start = builder.bitcast(
+            address(context, builder, pairs, values[0], I64(0)), I64.as_pointer()
+        )
+        words = ir.VectorType(I64, LANES)(None)
         for lane in map(I32, range(LANES)):
             index = builder.zext(builder.extract_element(values[1], lane), I64)
-            entry = builder.load(address(context, builder, table, values[0], index))
-            result = builder.insert_element(result, entry, lane)
-        return result
+            words = builder.insert_element(words, builder.load(builder.gep(start, [index])), lane)
+        both = builder.bitcast(words, ir.VectorType(ir.FloatType(), 2 * LANES))
+        return cgutils.pack_array(builder, [every_other(builder, both, half) for half in (0, 1)])
 
-    return Vector(table.dtype)(table, indexes), emit
+    return types.UniTuple(Vector(types.float32), 2)(pairs, indexes), emit

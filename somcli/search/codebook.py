@@ -56,17 +56,14 @@ def build_codebook(weights: Array, metric: int, *, gaps: bool, compact: bool) ->
     call("rows.standardize", source, origin.astype(float), np.full(features, gain), points)
 
     gap = float(np.float32(np.abs(points).sum() / weights.size + 1e-6)) if gaps else 0.0
-    if as_floats:
-        error = (8 + features * (metric == MANHATTAN)) * _FLOAT32_ERROR
-    else:
-        # 16-bit rounding moves a vector by at most this share of its length.
-        moved = 0.5 * math.sqrt(features * (1 + gaps)) / QUANTUM
-        error = 2 * moved + moved**2 + (32 + features) * _FLOAT32_ERROR
+    error = (16 + features * (1 + gaps) * (metric != CHEBYSHEV)) * _FLOAT32_ERROR
+    moved = 0.5 * math.sqrt(features * (1 + gaps))  # rounding to 16 bits moves a vector so far
+    slack = 0 if as_floats else math.ceil(1.01 * (2 * QUANTUM + moved) * moved)
 
     def tiles_of(points: Array, index: Array, extra: Array | float = 0.0) -> Tiles:
         if as_floats:
             words, units = points[:, :features].view(np.int32), np.ones(len(points), np.float32)
-            base, sizes = 0.0, np.abs(points).sum(1)
+            base, sizes = np.zeros(len(points)), np.abs(points).sum(1)
         else:
             base = sizes = _squares(points) + extra
             width = features
@@ -95,7 +92,8 @@ def build_codebook(weights: Array, metric: int, *, gaps: bool, compact: bool) ->
         middles, reach = _balls(points, metric)
         centres = tiles_of(middles, np.arange(len(middles), dtype=np.int32))
         radii = tiled(reach)
-    return Codebook(weights, metric, origin, gain, gap, error, nodes, centres, radii)
+    origin = np.concatenate([origin, np.zeros(points.shape[1] - features, np.float32)])
+    return Codebook(weights, metric, origin, gain, gap, error, slack, nodes, centres, radii)
 
 
 def _squares(points: Array) -> Array:

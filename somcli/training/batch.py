@@ -15,7 +15,7 @@ from somcli.training.smoothing import smooth
 from somcli.training.state import Epoch, State
 
 TOPOGRAPHIC_GOAL = 0.10
-_ROWS_PER_NEIGHBORHOOD = 100
+_ROWS_PER_NEIGHBORHOOD = 40
 _LEAST_SAMPLE = 8192  # so that a rare population still has rows in it
 _FIRST_STRIDE = 0.15
 _TUNING_RANGE = (0.3, 1.6)  # of the radius at which the schedule ends
@@ -33,6 +33,10 @@ class BatchLearner:
 
     def next_stop(self, done: int) -> int:
         return done + 1
+
+    def snapshot_marks(self) -> list[int]:
+        marks = np.linspace(self._plan.length, 0, self._plan.training.snapshots)
+        return sorted(set(np.rint(marks).astype(int).tolist()))
 
     def advance(self, state: State, stop: int) -> State:
         if state.done < self._scheduled:

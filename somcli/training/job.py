@@ -29,7 +29,7 @@ from somcli.search.devices import import_gpu
 from somcli.team import Team
 from somcli.training.checkpoint import DEFAULT_SECONDS, Checkpoint
 from somcli.training.initial import Summary
-from somcli.training.loop import Progress, runs_of, snapshot_marks, train_runs
+from somcli.training.loop import Progress, runs_of, train_runs
 from somcli.training.measure import Measured, check_label_table, measure
 from somcli.training.plan import Plan, make_plan
 from somcli.training.runner import Runner
@@ -198,9 +198,7 @@ def _model(state: State, weights: Array, measured: Measured, plan: Plan, data: D
     )
     if state.snapshots:
         frames = data.features.to_units(np.array(state.snapshots)[..., : data.width])
-        model.snapshots = Snapshots(
-            np.array(snapshot_marks(plan)), frames.reshape(len(frames), *grid, -1)
-        )
+        model.snapshots = Snapshots(np.array(state.taken), frames.reshape(len(frames), *grid, -1))
     extent = max(np.abs(data.low).max(), np.abs(data.high).max(), 1)
     if plan.length and np.abs(state.weights).max() > min(_DIVERGED * extent, max(2 * extent, 1e7)):
         model.origin["diverged"] = True

@@ -37,35 +37,24 @@ def runs_of(plan: Plan) -> list[Run]:
     ]
 
 
-def snapshot_marks(plan: Plan) -> list[int]:
-    """Online maps change fastest at first, so their snapshots crowd there."""
-    power = 2 if plan.training.algorithm == "online" else 1
-    shares = np.linspace(1, 0, plan.training.snapshots) ** power
-    return sorted({round(share * plan.length) for share in shares.tolist()})
-
-
 def train_runs(
     plan: Plan, runner: Runner, summary: Summary, checkpoint: Checkpoint, progress: Progress
 ) -> list[State]:
-    data, runs, marks = runner.data, runs_of(plan), snapshot_marks(plan)
+    data, runs = runner.data, runs_of(plan)
     probe = Probe(data, plan.lattice, for_tuning=plan.tuning > 0)
     kind = BatchLearner if plan.training.algorithm == "batch" else OnlineLearner
     stopped = threading.Event()
 
-    def with_snapshot(state: State) -> State:
-        if state.done not in marks:
-            return state
-        return state._replace(snapshots=(*state.snapshots, state.weights.astype(np.float32)))
-
     def train(number: int) -> State:
         seed, init = runs[number]
         learner = kind(plan, runner, probe, seed)
-        state = checkpoint.states.get(number) or with_snapshot(
-            State(initial_weights(init, plan.lattice, data, summary, seed))
+        marks = learner.snapshot_marks()
+        state = checkpoint.states.get(number) or _with_snapshot(
+            State(initial_weights(init, plan.lattice, data, summary, seed)), marks
         )
         while state.done < plan.length and not stopped.is_set():
             stop = min([learner.next_stop(state.done), *(m for m in marks if m > state.done)])
-            state = with_snapshot(learner.advance(state, stop))
+            state = _with_snapshot(learner.advance(state, stop), marks)
             checkpoint.update(number, state)
             done = sum(run.done for run in list(checkpoint.states.values()))
             progress(done / plan.length / len(runs), _status(state, number, len(runs)))
@@ -77,6 +66,13 @@ def train_runs(
         return list((in_order if together else map)(train, range(len(runs))))
     finally:
         stopped.set()
+
+
+def _with_snapshot(state: State, marks: list[int]) -> State:
+    if state.done not in marks:
+        return state
+    snapshots = *state.snapshots, state.weights.astype(np.float32)
+    return state._replace(snapshots=snapshots, taken=(*state.taken, state.done))
 
 
 def _is_small(plan: Plan, data: Dataset) -> bool:

@@ -11,7 +11,7 @@ from somcli.lattice import Lattice
 
 NEGLIGIBLE = 1e-6
 _ROUNDING = 1e-6
-_TABLE = 8192  # entries for each unit of shape; interpolating between them is good to 1e-6
+_TABLE = 4096  # entries for each unit of shape; interpolating between them is good to 2e-6
 
 # Each with the q beyond which it is 0, or negligible.
 _FUNCTIONS: dict[str, tuple[Callable[[Array], Array], float]] = {
@@ -43,8 +43,9 @@ class Neighborhood:
     @cached_property
     def profile(self) -> Profile:
         density = _TABLE / self.extent
-        table = self._function(np.arange(int(_TABLE * self._most_shape) + 3) / density)
-        return Profile(table.astype(np.float32), density, self.extent, self._alone, self.ranked)
+        h = self._function(np.arange(int(_TABLE * self._most_shape) + 3) / density)
+        table = np.stack([h[:-1], np.diff(h)], axis=1, dtype=np.float32)
+        return Profile(table, density, self.extent, self._alone, self.ranked)
 
     def span(self, radius: Array) -> Array:
         """How far from the winner's number the kernel has to look."""

@@ -5,7 +5,18 @@ import numpy as np
 from somcli.config.schema import Schedule
 from somcli.dataset.chunks import dense
 from somcli.kernels import call
-from somcli.kernels.layout import LANES, WEIGHT_LIMIT, Array, Steps, aligned, tiled, untiled
+from somcli.kernels.cpu import GROUP
+from somcli.kernels.layout import (
+    EUCLIDEAN,
+    LANES,
+    WEIGHT_LIMIT,
+    Array,
+    Pending,
+    Steps,
+    aligned,
+    tiled,
+    untiled,
+)
 from somcli.training.plan import Plan
 from somcli.training.probe import Probe
 from somcli.training.runner import Runner
@@ -31,34 +42,46 @@ class OnlineLearner:
         self._epochs = -(-plan.length // data.count)
         self._stage = data.count * max(1, -(-self._epochs // _MOST_ENTRIES))  # steps in an entry
         work = plan.lattice.count * (runner.features + 16)
-        self._block = int(min(_MOST_WORK / work, _MOST_VALUES / runner.features, 65536)) + 1
+        self._block = int(min(_MOST_WORK / work, _MOST_VALUES / runner.features, 16384))
+        self._block += GROUP - self._block % GROUP
         self._order: tuple[int, Array] = -1, np.empty(0)
-        has_lobes = plan.neighborhood.profile.table.min() < 0
+        has_lobes = plan.neighborhood.profile.table[:, 0].min() < 0
         self._bounds = weight_bounds(runner).astype(np.float32)[: 2 * has_lobes]
         self._mean_weight = data.mean_weight() if data.is_weighted else 1.0
 
     def next_stop(self, done: int) -> int:
         return min(done + self._block, (done // self._stage + 1) * self._stage, self._plan.length)
 
+    def snapshot_marks(self) -> list[int]:
+        """Crowded at the start, where a map changes fastest; never within a group of steps."""
+        length, shares = self._plan.length, np.linspace(1, 0, self._plan.training.snapshots) ** 2
+        marks = np.rint(shares * length).astype(int)
+        return sorted(
+            set(np.where(marks < length, marks - marks % self._stage % GROUP, marks).tolist())
+        )
+
     def advance(self, state: State, stop: int) -> State:
         plan, training, steps = self._plan, self._plan.training, np.arange(state.done, stop)
-        numbers = self._numbers(state.done, stop)
+        numbers, picks = self._numbers(state.done, stop)
         radius, rate = self._at(training.radius, steps), self._at(training.learning_rate, steps)
         pull = rate
         if self._data.is_weighted:  # as if the step were taken that many times over
             times = self._data.chunks.gather(numbers, self._data.weights) / self._mean_weight
-            pull = 1 - (1 - rate) ** times
+            pull = 1 - (1 - rate) ** times[picks]
         tiles = tiled(state.weights.astype(np.float32), multiple=4)
+        scores, pulls = aligned((2, GROUP, len(tiles), LANES), np.float32)
+        shape, span = self._at(training.shape, steps), plan.neighborhood.span(radius)
         call(
             "online.learn",
             dense(self._data.chunks.gather(numbers)),
-            Steps(pull, radius, self._at(training.shape, steps), plan.neighborhood.span(radius)),
+            Steps(np.append(picks, [0] * GROUP).astype(np.int32), pull, radius, shape, span),
             tiles,
             self._runner.metric,
+            self._runner.metric == EUCLIDEAN and not (self._data.has_gaps or len(self._bounds)),
             plan.lattice.geometry,
             plan.neighborhood.profile,
             self._bounds,
-            aligned((len(tiles) * LANES,), np.float32),
+            Pending(scores, pulls, np.zeros(len(tiles), np.int64), np.empty(GROUP, np.float32)),
             plan.neighborhood.scratch(),
         )
         state = state._replace(
@@ -80,7 +103,14 @@ class OnlineLearner:
         values = evaluate(schedule, progress(np.arange(epochs[0], epochs[-1] + 1), self._epochs))
         return values[epochs - epochs[0]]
 
-    def _numbers(self, start: int, stop: int) -> Array:
+    def _numbers(self, start: int, stop: int) -> tuple[Array, Array]:
+        """The rows to fetch, in the order that is quickest, and which of them each step takes."""
+        numbers = self._sequence(start, stop)
+        if len(numbers) >= self._data.count:
+            return np.arange(self._data.count), numbers
+        return np.unique(numbers, return_inverse=True)
+
+    def _sequence(self, start: int, stop: int) -> Array:
         """The rows of these steps. Each stage has its own seed, so a run can resume anywhere."""
         count, order = self._data.count, self._plan.training.order
         if order == "sequential":

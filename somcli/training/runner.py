@@ -17,6 +17,7 @@ from somcli.search.sparse import sparse_rows
 Parts = list[tuple[Chunk, Pick]]
 
 _WORTH_A_THREAD = 2e7  # rows x weights
+_CACHED_SUMS = 2**17  # more are worth visiting in order
 
 
 class Runner:
@@ -57,7 +58,16 @@ class Runner:
             weights = joined([self.data.weights(chunk, pick) for chunk, pick in parts])
             nodes = search.find(rows, distance=False).node
             name, rows = ("sparse", sparse_rows(rows)) if self.data.sparse else ("sums", rows)
-            call(f"{name}.add_rows", rows, nodes, weights, self.units, *self.split(totals.mine()))
+            order = np.argsort(nodes) if size > _CACHED_SUMS else np.arange(len(nodes))
+            call(
+                f"{name}.add_rows",
+                rows,
+                order,
+                nodes,
+                weights,
+                self.units,
+                *self.split(totals.mine()),
+            )
 
         run_all(add, self._blocks(numbers))
         first, *others = totals.all()

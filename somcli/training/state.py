@@ -19,4 +19,5 @@ class State(NamedTuple):
     done: int = 0  # batch epochs, or online steps
     history: tuple[Epoch, ...] = ()
     snapshots: tuple[Array, ...] = ()
+    taken: tuple[int, ...] = ()  # `done` at each snapshot
     stride: float = 0.0  # while tuning: the next change of the radius, as a logarithm

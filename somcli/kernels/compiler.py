@@ -22,6 +22,7 @@ _OPTIONS = {
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
 }
+_WORD = ir.IntType(64)
 kernel: Any = numba.njit(**_OPTIONS)
 inline: Any = numba.njit(forceinline=True, **_OPTIONS)
 
@@ -75,10 +76,16 @@ def _rebuild(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any
     if not isinstance(kind, types.Array):
         return builder.bitcast(next(words), context.get_value_type(kind))
     array = context.make_array(kind)(context, builder)
-    data = builder.inttoptr(next(words), array.data.type)
-    shape = [next(words) for _ in range(kind.ndim)]
-    strides = [ir.IntType(64)(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
+    # In NumPy's ABI an array object has, after Python's header: data, ndim, a pointer to the shape.
+    header = builder.add(next(words), _WORD(object.__basicsize__))
+    data = builder.inttoptr(_word_at(builder, header, 0), array.data.type)
+    shape = [_word_at(builder, _word_at(builder, header, 2), axis) for axis in range(kind.ndim)]
+    strides = [_WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
     for length in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], length))
     populate_array(array, data, shape, strides, itemsize=strides[-1], meminfo=None)
     return array._getvalue()
+
+
+def _word_at(builder: Any, address: Any, index: int) -> Any:
+    return builder.load(cgutils.gep(builder, builder.inttoptr(address, _WORD.as_pointer()), index))

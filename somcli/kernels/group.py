@@ -27,7 +27,7 @@ def filled(_: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return cgutils.pack_array(builder, [broadcast(builder, values[0])] * GROUP)
 
-    return _Group(types.int32), emit
+    return types.UniTuple(Vector(value), GROUP)(value), emit
 
 
 @intrinsic

@@ -61,6 +61,7 @@ class Workspace(NamedTuple):
     every: Array  # 0, 1, 2, ...
     visit: Array  # the tiles that a group of rows must score
     scores: Array  # (tiles * GROUP, LANES) lower bounds
+    centres: Array  # the same for the tiles' centres
     lowest: Array  # (GROUP, LANES) least upper bound in each lane
     limits: Array  # (GROUP,) the distance within which each row's answer lies
     scales: Array  # (GROUP,) the group's share of `Packed`

@@ -26,6 +26,7 @@ from somcli.kernels.vector import (
     load,
     maximum,
     multiply_add,
+    prefetch,
     put,
     reinterpret,
     splat,
@@ -35,6 +36,7 @@ from somcli.kernels.vector import (
 
 _TINY = np.float32(1e-30)  # covers what float32 loses to underflow
 _SHIFT = 1.5 * 2**23  # adding this to a float32 leaves it, rounded, in the low bits
+_AHEAD = 1024  # values
 _ZERO = np.float32(0)
 
 
@@ -75,6 +77,7 @@ def pack_rows(rows: Array, book: Codebook, packed: Packed, node: Array) -> int:
     for i in range(len(rows)):
         row, squares = rows[i], splat(_ZERO)
         for v in range(vectors):
+            prefetch(row, v * LANES + _AHEAD)
             x = (load(row, v * LANES) - get(book.origin, v)) * gain
             squares = multiply_add(x, x, squares)
             put(values, v, x)

@@ -52,8 +52,8 @@ def _flatten(value: Any, words: list[int]) -> Any:
     if isinstance(value, np.ndarray):
         if not value.flags.c_contiguous:
             raise TypeError("kernels take contiguous arrays")
-        words += value.ctypes.data, *value.shape
-        return value.dtype.str, value.ndim
+        words.append(id(value))  # the kernel reads its place and shape, without holding the GIL
+        return value.dtype, value.ndim
     if isinstance(value, tuple):
         return tuple([_flatten(item, words) for item in value])
     if isinstance(value, float):

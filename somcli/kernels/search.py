@@ -8,6 +8,7 @@ true distances, so neither rounding nor skipping ever changes an answer.
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.tuple import tuple_setitem
 
 from somcli.kernels.compiler import inline, kernel
 from somcli.kernels.cpu import GROUP
@@ -39,11 +40,11 @@ from somcli.kernels.vector import (
     first_bit,
     get,
     least,
-    lesser,
+    minimum,
     multiply_add,
+    prefetch,
     put,
     reinterpret,
-    splat,
     where,
 )
 
@@ -53,13 +54,19 @@ _FAR = np.float32(np.inf)
 
 @kernel
 def _score(
-    book: Codebook, tiles: Tiles, visit: Array, packed: Packed, work: Workspace, first: int
+    book: Codebook,
+    tiles: Tiles,
+    visit: Array,
+    packed: Packed,
+    work: Workspace,
+    first: int,
+    out: Array,
 ) -> None:
     """Bounds the scores of the group of rows at `work.order[first]` against the visited tiles."""
     rows, words = packed.words, len(tiles.words) // len(tiles.base)
     starts = row_starts(work.order, first, rows.shape[1])
+    lowest = filled(_FAR)
     for r in range(GROUP):
-        put(work.lowest, r, splat(_FAR))
         work.scales[r] = packed.scale[work.order[first + r]]
     for place in range(len(visit)):
         tile, sums = visit[place], filled(np.int32(book.slack))
@@ -85,8 +92,16 @@ def _score(
                 factor = scale * work.scales[r]
                 lower = multiply_add(convert(sums[r], np.float32), factor, base)
                 upper = lower + multiply_add(factor, -2 * book.slack, doubt)
-            put(work.scores, place * GROUP + r, lower)
-            put(work.lowest, r, lesser(upper, get(work.lowest, r)))
+            put(out, place * GROUP + r, lower)
+            lowest = tuple_setitem(lowest, r, minimum(upper, lowest[r]))
+    for r in range(GROUP):
+        put(work.lowest, r, lowest[r])
+
+
+@inline
+def _fetch(rows: Array, i: int) -> None:
+    for k in range(0, rows.shape[1] + LANES - 1, LANES):
+        prefetch(rows, i * rows.shape[1] + k)
 
 
 @inline
@@ -100,32 +115,40 @@ def _bar(work: Workspace, r: int, two: bool) -> Any:
 
 
 @inline
-def _shortlist(work: Workspace, visited: int, r: int, bar: Any) -> int:
+def _shortlist(scores: Array, work: Workspace, visited: int, r: int, bar: Any) -> int:
     """Lists the tiles with a score not above the bar, without a branch to mispredict."""
     count = 0
     for place in range(visited):
-        lanes = _ALL ^ bits(get(work.scores, place * GROUP + r) > bar)
+        lanes = _ALL ^ bits(get(scores, place * GROUP + r) > bar)
         work.candidates[np.uint64(count)] = place << LANES | lanes
         count += lanes != 0
     return count
 
 
 @kernel
-def _sort_by_home(book: Codebook, packed: Packed, work: Workspace, count: int) -> None:
-    """Brings rows with the same nearest tile together, so that a group needs few tiles."""
-    centres = work.every[: len(book.centres.base)]
-    work.starts[:] = 0
-    for first in range(0, count, GROUP):
-        _score(book, book.centres, centres, packed, work, first)
-        for r in range(min(GROUP, count - first)):
-            _shortlist(work, len(centres), r, _bar(work, r, False))
+def _find_homes(book: Codebook, packed: Packed, work: Workspace, first: int) -> None:
+    """Scores the tiles' centres for a group. A row's home is the tile of the nearest."""
+    centres = work.every[: len(book.radii)]
+    _score(book, book.centres, centres, packed, work, first, work.centres)
+    for r in range(GROUP):
+        i = work.order[first + r]
+        if work.home[i] < 0:
+            _shortlist(work.centres, work, len(centres), r, _bar(work, r, False))
             near = work.candidates[0]
-            home = max(0, book.centres.point[near >> LANES, first_bit(near)])
-            work.home[work.order[first + r]] = home
-            work.starts[home + 1] += 1
+            work.home[i] = max(0, book.centres.point[near >> LANES, first_bit(near)])
+
+
+@kernel
+def _sort_by_home(book: Codebook, packed: Packed, work: Workspace, rows: int, count: int) -> None:
+    """Brings rows with the same home together, so that a group needs few tiles."""
+    for first in range(0, count, GROUP):
+        _find_homes(book, packed, work, first)
+    work.starts[:] = 0
+    for i in work.order[:count]:
+        work.starts[work.home[i] + 1] += 1
     for home in range(1, len(work.starts)):
         work.starts[home] += work.starts[home - 1]
-    for i in range(len(work.home)):
+    for i in range(rows):
         if work.home[i] >= 0:
             work.order[work.starts[work.home[i]]] = i
             work.starts[work.home[i]] += 1
@@ -139,25 +162,25 @@ def _choose_tiles(book: Codebook, packed: Packed, work: Workspace, first: int, t
     home tiles show a distance to beat.
     """
     squared = not MANHATTAN <= book.metric <= CHEBYSHEV
+    _find_homes(book, packed, work, first)
     count = 0
     for r in range(GROUP):
-        work.visit[count] = work.home[work.order[first + r]]
-        count += count == 0 or work.visit[count] != work.visit[count - 1]
-    _score(book, book.nodes, work.visit[:count], packed, work, first)
+        work.visit[count], is_new = work.home[work.order[first + r]], True
+        for earlier in range(count):
+            is_new &= work.visit[earlier] != work.visit[count]
+        count += is_new
+    _score(book, book.nodes, work.visit[:count], packed, work, first, work.scores)
     for r in range(GROUP):
         i = work.order[first + r]
         limit = _bar(work, r, two) + packed.offset[i] + packed.doubt[i]
         work.limits[r] = np.sqrt(limit) if squared else limit
-    _score(book, book.centres, work.every[: len(book.radii)], packed, work, first)
-    for r in range(GROUP):
-        i = work.order[first + r]
         work.offsets[r] = packed.offset[i] - packed.doubt[i]
     count = 0
     for place in range(len(book.radii)):
         beyond = _ALL
         for r in range(GROUP):
             reach = get(book.radii, place) + work.limits[r]
-            centre = get(work.scores, place * GROUP + r) + work.offsets[r]
+            centre = get(work.centres, place * GROUP + r) + work.offsets[r]
             beyond &= bits(centre > (reach * reach if squared else reach))
         lanes = (_ALL ^ beyond) & bits(get(book.centres.base, place) < _FAR)
         while lanes:
@@ -169,12 +192,22 @@ def _choose_tiles(book: Codebook, packed: Packed, work: Workspace, first: int, t
 
 @kernel
 def nearest(
-    rows: Array, book: Codebook, packed: Packed, work: Workspace, found: Nearest, skip: bool
+    rows: Array,
+    book: Codebook,
+    packed: Packed,
+    work: Workspace,
+    found: Nearest,
+    skip: bool,
+    alike: Array,
 ) -> int:
-    """Searches the rows that `pack_rows` accepted. Returns how many row-tile pairs it scored."""
+    """Searches the rows that `pack_rows` accepted. Returns how many row-tile pairs it scored.
+
+    `alike`, unless empty, is an order in which rows that lie close together follow one another.
+    """
     two = len(found.second) > 0
     count = scored = 0
-    for i in range(len(rows)):
+    for at in range(len(rows)):
+        i = np.int64(alike[at]) if len(alike) else at
         work.order[count], work.home[i] = i, -1
         count += found.node[i] == 0
         if found.node[i] == NO_NODE:
@@ -182,18 +215,22 @@ def nearest(
     if count == 0:
         return 0
     work.order[count : count + GROUP] = work.order[count - 1]  # fills the last group
-    if skip:
-        _sort_by_home(book, packed, work, count)
+    if skip and not len(alike):
+        _sort_by_home(book, packed, work, len(rows), count)
     visit = work.every[: len(book.nodes.base)]
     for first in range(0, count, GROUP):
         if skip:
+            for i in work.order[first + GROUP : min(first + 2 * GROUP, count)]:
+                _fetch(packed.words, i)  # sorted rows lie scattered
+                if len(found.distance):
+                    _fetch(rows, i)
             visit = work.visit[: _choose_tiles(book, packed, work, first, two)]
-        _score(book, book.nodes, visit, packed, work, first)
+        _score(book, book.nodes, visit, packed, work, first, work.scores)
         scored += GROUP * len(visit)
         for r in range(min(GROUP, count - first)):
             i = work.order[first + r]
             bar = _bar(work, r, two) + packed.doubt[i] + packed.doubt[i]
-            listed = _shortlist(work, len(visit), r, bar)
+            listed = _shortlist(work.scores, work, len(visit), r, bar)
             entry = work.candidates[0]
             if listed + bit_count(entry & _ALL) == 2 and not len(found.distance):
                 found.node[i] = book.nodes.point[visit[entry >> LANES], first_bit(entry)]

@@ -79,7 +79,8 @@ def add_rows(
     counts: Array,
 ) -> int:
     """As `sums.add_rows`."""
-    for i in order:
+    for at in range(len(nodes)):
+        i = order[at] if len(order) else at
         node, weight = nodes[i], weights[i] if len(weights) else 1.0
         if node >= 0:
             counts[node, 0] += np.int64(np.rint(weight * units[-1]))

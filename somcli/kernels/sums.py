@@ -42,10 +42,11 @@ def add_rows(
     """Adds each row to its node, in `units` per 1. The last unit is that of the counts.
 
     `counts` has one column, or one for each feature where values are missing. Weights, if
-    there are any, are at most 1.
+    there are any, are at most 1. `order`, unless empty, is the order to take the rows in.
     """
     features = rows.shape[1]
-    for i in order:
+    for at in range(len(rows)):
+        i = order[at] if len(order) else at
         node, weight = nodes[i], weights[i] if len(weights) else 1.0
         if node < 0:
             continue

@@ -129,14 +129,6 @@ def maximum(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
-def lesser(_: Any, a: Any, b: Any) -> Any:
-    """`minimum` where there is no NaN. LLVM leaves it one instruction, never a masked store."""
-    return _operation(
-        None, (a, b), lambda i, *v: llvm(i, "minnum.{}", v[0].type, *v, fastmath=("nnan",))
-    )
-
-
-@intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     return _operation(None, (a, b, c), lambda i, *v: llvm(i, "fmuladd.{}", v[0].type, *v))
 
@@ -305,3 +297,16 @@ def look_up(_: Any, pairs: Any, indexes: Any) -> Any:
         return cgutils.pack_array(builder, [every_other(builder, both, half) for half in (0, 1)])
 
     return types.UniTuple(Vector(types.float32), 2)(pairs, indexes), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Starts fetching the cache line `offset` values into an array. Past its end is harmless."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        place = builder.bitcast(address(context, builder, array, *values), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [place.type, I32, I32, I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [place, I32(0), I32(2), I32(1)])
+
+    return types.none(array, types.int64), emit

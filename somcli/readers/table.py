@@ -144,7 +144,7 @@ def is_unnamed(name: str) -> bool:
 
 def piece_rows(columns: int) -> int:
     """Enough rows to outweigh a call's overhead, and few enough to stay in the cache."""
-    return max(8, min(16384, 2**20 // max(columns, 1)))
+    return max(8, min(32768, 2**20 // max(columns, 1)))
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from somcli.kernels.layout import (
     Workspace,
     aligned,
 )
-from somcli.parallel import spans
+from somcli.parallel import PerThread, spans
 from somcli.search.codebook import build_codebook, padded
 from somcli.search.sparse import build_sparse_book, find_sparse
 
@@ -30,6 +30,7 @@ SPARSE_METRICS = (EUCLIDEAN, COSINE)
 # Below these, sorting nodes into compact tiles costs more than skipping them could save.
 _LEAST_NODES, _LEAST_ROWS = 256, 8192
 _MOST_WORK = 10**10  # rows x weights in one kernel call, which Ctrl-C has to wait for
+_NONE = np.empty(0, np.int32)
 _WORTH_SKIPPING = 0.75  # share of tiles scored; choosing them costs about the rest
 
 
@@ -50,10 +51,16 @@ class Search:
         self._compact = len(weights) >= _LEAST_NODES and expected_rows >= _LEAST_ROWS
         self._skipping = self._compact
         self._books: dict[str, Any] = {}
+        self._scratch: PerThread[dict[float, tuple[Packed, Workspace]]] = PerThread(dict)
         self._building = threading.Lock()
 
-    def find(self, rows: Any, *, distance: bool = True, second: bool = False) -> Nearest:
-        """For float32 rows. Those with gaps go apart, so that the others keep the fast path."""
+    def find(
+        self, rows: Any, *, distance: bool = True, second: bool = False, hints: Array = _NONE
+    ) -> Nearest:
+        """For float32 rows. Those with gaps go apart, so that the others keep the fast path.
+
+        `hints` are the rows' nodes under earlier weights. They save time, and change no answer.
+        """
         found = blank(rows.shape[0], distance=distance, second=second)
         if not isinstance(rows, np.ndarray):
             if self.metric in SPARSE_METRICS:
@@ -62,7 +69,7 @@ class Search:
             rows = rows.toarray()
         for span in spans(len(rows), _MOST_WORK // self.weights.size + GROUP):
             part = Nearest(*(array[span] for array in found))
-            if self._screen(rows[span], part, gaps=False):
+            if self._screen(rows[span], part, hints[span], gaps=False):
                 picks = span.start + np.flatnonzero(part.node == HAS_GAPS)
                 rest = blank(len(picks), distance=distance, second=second)
                 self._find_incomplete(rows.take(picks, 0), rest)
@@ -72,7 +79,7 @@ class Search:
 
     def _find_incomplete(self, rows: Array, found: Nearest) -> None:
         if self.metric < COSINE:
-            self._screen(rows, found, gaps=True)
+            self._screen(rows, found, _NONE, gaps=True)
             return
         # Each pattern of gaps would need the nodes normalised afresh, so there is no screen.
         for span in spans(len(rows), _MOST_WORK // 100 // self.weights.size + 1):
@@ -89,15 +96,23 @@ class Search:
                 )
             return self._books[kind]
 
-    def _screen(self, rows: Array, found: Nearest, *, gaps: bool) -> int:
+    def _scratch_for(self, rows: Array, book: Codebook) -> tuple[Packed, Workspace]:
+        """Each thread keeps its own for as long as it is large enough."""
+        mine = self._scratch.mine()
+        if book.gap not in mine or len(mine[book.gap][0].words) < len(rows):
+            mine[book.gap] = _packed(len(rows), rows.shape[1], book), _workspace(len(rows), len(book.nodes.base))
+        return mine[book.gap]
+
+    def _screen(self, rows: Array, found: Nearest, hints: Array, *, gaps: bool) -> int:
         """Returns how many rows it left for having gaps."""
         book = self._book("gaps" if gaps else "complete")
-        packed, tiles = _packed(*rows.shape, book), len(book.nodes.base)
+        packed, work = self._scratch_for(rows, book)
+        tiles = len(book.nodes.base)
         left = call("pack.pack_rows", rows, book, packed, found.node)
         searched = len(rows) - left
         skip = self._skipping and searched >= 64
-        work = _workspace(len(rows), tiles)
-        scored = call("search.nearest", rows, book, packed, work, found, skip)
+        alike = np.argsort(hints) if skip else np.empty(0, np.int64)
+        scored = call("search.nearest", rows, book, packed, work, found, skip, alike)
         if skip and searched >= 256 and scored > _WORTH_SKIPPING * tiles * searched:
             self._skipping = False
         return left
@@ -122,6 +137,7 @@ def _workspace(rows: int, tiles: int) -> Workspace:
         every=np.arange(tiles, dtype=np.int32),
         visit=np.empty(tiles + GROUP, np.int32),
         scores=vectors[GROUP:],
+        centres=aligned(((tiles // LANES + 1) * GROUP, LANES), np.float32),
         lowest=vectors[:GROUP],
         limits=limits,
         scales=scales,

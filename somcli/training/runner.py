@@ -17,6 +17,8 @@ from somcli.search.sparse import sparse_rows
 Parts = list[tuple[Chunk, Pick]]
 
 _WORTH_A_THREAD = 2e7  # rows x weights
+_MOST_HINTS = 2**23  # rows
+_NONE = np.empty(0, np.int32)
 _CACHED_SUMS = 2**17  # more are worth visiting in order
 
 
@@ -25,6 +27,7 @@ class Runner:
 
     def __init__(self, data: Dataset, metric: int, nodes: int) -> None:
         self.data, self.metric, self.nodes = data, metric, nodes
+        self._hints: dict[tuple[int, int], Array] = {}
         self.features = len(data.low)
         self.count_columns = self.features if data.has_gaps else 1
         # As many units to 1 as let every row fall on one node without overflow.
@@ -56,9 +59,9 @@ class Runner:
         def add(parts: Parts) -> None:
             rows = joined([chunk.rows(pick) for chunk, pick in parts])
             weights = joined([self.data.weights(chunk, pick) for chunk, pick in parts])
-            nodes = search.find(rows, distance=False).node
+            nodes = self._find(search, rows, parts[0], second=False).node
             name, rows = ("sparse", sparse_rows(rows)) if self.data.sparse else ("sums", rows)
-            order = np.argsort(nodes) if size > _CACHED_SUMS else np.arange(len(nodes))
+            order = np.argsort(nodes) if size > _CACHED_SUMS else np.empty(0, np.int64)
             call(
                 f"{name}.add_rows",
                 rows,
@@ -83,9 +86,21 @@ class Runner:
                 rows = chunk.rows(pick)
                 if rows.shape[1] > search.weights.shape[1]:  # less what `supervise` added
                     rows = np.ascontiguousarray(rows[:, : search.weights.shape[1]])
-                look(chunk, pick, search.find(rows, second=True))
+                look(chunk, pick, self._find(search, rows, (chunk, pick), second=True))
 
         run_all(find, self._blocks(None))
+
+    def _find(
+        self, search: Search, rows: Any, part: tuple[Chunk, Pick], *, second: bool
+    ) -> Nearest:
+        """A block's nodes in one pass are hints for the next."""
+        chunk, pick = part
+        if not isinstance(pick, slice) or self.data.count > _MOST_HINTS:
+            return search.find(rows, distance=False, second=second)
+        key = chunk.start + pick.start, rows.shape[0]
+        found = search.find(rows, distance=False, second=second, hints=self._hints.get(key, _NONE))
+        self._hints[key] = found.node
+        return found
 
     def _blocks(self, numbers: Array | None) -> list[Parts]:
         """A few for each thread, unless they would be too small to be worth handing over."""

@@ -38,12 +38,31 @@ def unit_vectors(weights: Array, metric: int) -> tuple[Array, Array]:
     return centred / np.sqrt(np.where(flat, np.inf, squares))[:, None], flat
 
 
-def frame(points: Array) -> tuple[Array, float]:
-    """An origin amid the points, where rounding is least, and a gain that brings them within ±1."""
+def middle_of(points: Array) -> Array:
+    """An origin amid the points, where rounding is least: a median, which no stray node moves."""
     few = np.sort(points[:: len(points) // 16 + 1], axis=0)
-    origin = few[len(few) // 2].astype(np.float32)  # a median, as a stray node must not move it
-    extent = max((points.max(0) - origin).max(), (origin - points.min(0)).max())
-    return origin, 2.0 ** -max(math.frexp(extent)[1], -120)
+    return few[len(few) // 2].astype(np.float32)
+
+
+def _framed(source: Array) -> tuple[Array, Array, float]:
+    """The points as float32 in whole vectors, with the origin and the gain that put them in ±1."""
+    origin = middle_of(source)
+    extent = max((source.max(0) - origin).max(), (origin - source.min(0)).max())
+    gain = 2.0 ** -max(math.frexp(extent)[1], -120)
+    points = np.zeros((len(source), padded(len(origin))), np.float32)
+    call("rows.standardize", source, origin.astype(float), np.full(len(origin), gain), points)
+    return points, origin, gain
+
+
+def _bisected(points: Array) -> Array:
+    order = np.arange(len(points), dtype=np.int32)
+    call("tiles.bisect", points, order, np.empty(len(points), np.float32))
+    return order
+
+
+def compact_order(weights: Array) -> Array:
+    """An order in which nodes that follow one another lie close together."""
+    return _bisected(_framed(weights)[0])
 
 
 def build_codebook(weights: Array, metric: int, *, gaps: bool, compact: bool) -> Codebook:
@@ -51,10 +70,7 @@ def build_codebook(weights: Array, metric: int, *, gaps: bool, compact: bool) ->
     count, features = weights.shape
     as_floats = metric in (MANHATTAN, CHEBYSHEV)
     source, flat = unit_vectors(weights, metric) if metric >= COSINE else (weights, None)
-    origin, gain = frame(source)
-    points = np.zeros((count, padded(features)), np.float32)
-    call("rows.standardize", source, origin.astype(float), np.full(features, gain), points)
-
+    points, origin, gain = _framed(source)
     gap = float(np.float32(np.abs(points).sum() / weights.size + 1e-6)) if gaps else 0.0
     error = (16 + features * (1 + gaps) * (metric != CHEBYSHEV)) * _FLOAT32_ERROR
     moved = 0.5 * math.sqrt(features * (1 + gaps))  # rounding to 16 bits moves a vector so far
@@ -82,10 +98,8 @@ def build_codebook(weights: Array, metric: int, *, gaps: bool, compact: bool) ->
             point=tiled(index, -1),
         )
 
-    order = np.arange(count, dtype=np.int32)
-    if compact:
-        call("tiles.bisect", points, order, np.empty(count, np.float32))
-        points = points[order]
+    order = _bisected(points) if compact else np.arange(count, dtype=np.int32)
+    points = points.take(order, axis=0) if compact else points
     nodes = tiles_of(points, order, 0.0 if flat is None else flat[order] * gain**2)
     centres, radii = nodes, nodes.base
     if compact:

@@ -21,7 +21,7 @@ from somcli.kernels.layout import (
     Workspace,
     aligned,
 )
-from somcli.parallel import PerThread, spans
+from somcli.parallel import PerThread, in_order, spans
 from somcli.search.codebook import build_codebook, padded
 from somcli.search.sparse import build_sparse_book, find_sparse
 
@@ -77,6 +77,13 @@ class Search:
                     whole[picks[: len(some)]] = some
         return found
 
+    def find_all(self, rows: Any) -> Nearest:
+        """Both nodes and the distance, on as many threads as the work is worth."""
+        count = rows.shape[0]
+        blocks = spans(count, max(count // 8, int(5e7 // self.weights.size)) + 1)
+        parts = in_order(lambda span: self.find(rows[span], second=True), blocks)
+        return Nearest(*map(np.concatenate, zip(*parts, strict=True)))
+
     def _find_incomplete(self, rows: Array, found: Nearest) -> None:
         if self.metric < COSINE:
             self._screen(rows, found, _NONE, gaps=True)
@@ -100,7 +107,10 @@ class Search:
         """Each thread keeps its own for as long as it is large enough."""
         mine = self._scratch.mine()
         if book.gap not in mine or len(mine[book.gap][0].words) < len(rows):
-            mine[book.gap] = _packed(len(rows), rows.shape[1], book), _workspace(len(rows), len(book.nodes.base))
+            mine[book.gap] = (
+                _packed(len(rows), rows.shape[1], book),
+                _workspace(len(rows), len(book.nodes.base)),
+            )
         return mine[book.gap]
 
     def _screen(self, rows: Array, found: Nearest, hints: Array, *, gaps: bool) -> int:

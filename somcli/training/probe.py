@@ -2,12 +2,8 @@
 
 import math
 
-import numpy as np
-
 from somcli.dataset.scaled import Dataset
-from somcli.kernels.layout import Nearest
 from somcli.lattice import Lattice
-from somcli.parallel import in_order, spans
 from somcli.search.cpu import Search
 
 _ALL_ROWS, _SAMPLE, _TUNING_SAMPLE, _MOST_VALUES = 4096, 1024, 16384, 2**23
@@ -25,11 +21,7 @@ class Probe:
 
     def errors(self, search: Search) -> tuple[float, float]:
         """Quantization and topographic."""
-        size = max(self.size // 8 + 1, int(5e7 // search.weights.size))
-        parts = in_order(
-            lambda span: search.find(self._rows[span], second=True), spans(self.size, size)
-        )
-        found = Nearest(*map(np.concatenate, zip(*parts, strict=True)))
+        found = search.find_all(self._rows)
         node, distance, second = (array[found.node >= 0] for array in found)
         if not len(node):
             return math.nan, math.nan

@@ -36,22 +36,27 @@ def smooth(sums: Array, counts: int, h: Neighborhood, radius: float, *, exact: b
 
 
 def _by_axes(sums: Array, sheet: Sheet, h: Neighborhood, radius: float) -> Array:
-    """A Gaussian is a product over the axes. Odd and even rows of hexagons lie half a step apart."""
+    """A Gaussian is a product over the axes. Odd rows of hexagons lie half a step along."""
 
     def table(length: int, period: float, step: float, shift: float) -> Array:
         offsets = np.arange(1 - length, length) + shift
         values = h(np.abs(shorter_way(offsets, period)) * step, radius)
         return values[np.arange(length)[:, None] - np.arange(length) + length - 1]
 
-    grid = sums.reshape(sheet.rows, -1)
+    grid, kinds = sums.reshape(sheet.rows, -1), 2 if sheet.hexagonal else 1
     down = table(sheet.rows, sheet.row_period, sheet.row_step, 0)
+    across = {s: table(sheet.cols, sheet.col_period, 1, s / 2) for s in range(1 - kinds, kinds)}
     smoothed = np.zeros((sheet.rows, sheet.cols, sums.shape[1]))
-    kinds = 2 if sheet.hexagonal else 1
-    for source in range(kinds):
-        from_rows = (down[:, source::kinds] @ grid[source::kinds]).reshape(smoothed.shape)
-        for target in range(kinds):
-            across = table(sheet.cols, sheet.col_period, 1, (target - source) / 2)
-            smoothed[target::kinds] += across @ from_rows[target::kinds]
+
+    def fill(rows: slice) -> None:
+        out = smoothed[rows]
+        for source in range(kinds):
+            from_rows = (down[rows, source::kinds] @ grid[source::kinds]).reshape(out.shape)
+            for target in range(kinds):
+                out[target::kinds] += across[target - source] @ from_rows[target::kinds]
+
+    # An even number of rows at a time, and the same for any number of threads.
+    run_all(fill, spans(sheet.rows, 2 * (2**15 // grid.shape[1] + 5)))
     return smoothed.reshape(sums.shape)
 
 

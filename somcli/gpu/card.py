@@ -1,0 +1,53 @@
+"""The card that this process uses."""
+
+import os
+import threading
+import warnings
+from typing import Any
+
+import torch
+
+from somcli.errors import InputError
+from somcli.kernels.layout import Array
+
+# Triton's interpreter runs the same kernels on the CPU, slowly, for tests.
+INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+_INTERPRETER_MEMORY = 1 << 30
+
+launching = threading.Lock()  # Triton does not promise that threads can launch side by side
+_taken = [torch.device("cpu")]
+
+
+def take_card(rank: int) -> None:
+    if INTERPRETED:
+        return
+    if not torch.cuda.is_available():
+        raise InputError(
+            "--device cuda: PyTorch sees no NVIDIA card. Check nvidia-smi and that this PyTorch is "
+            "a CUDA build, or leave out --device."
+        )
+    _taken[0] = torch.device("cuda", rank % torch.cuda.device_count())
+    torch.cuda.set_device(_taken[0])
+
+
+def card() -> Any:
+    return _taken[0]
+
+
+def free_bytes() -> int:
+    if INTERPRETED:
+        return _INTERPRETER_MEMORY
+    pooled = torch.cuda.memory_reserved(card()) - torch.cuda.memory_allocated(card())
+    return int(torch.cuda.mem_get_info(card())[0] + pooled)
+
+
+def on_host(array: Array) -> Any:
+    return torch.from_numpy(array)
+
+
+def upload(array: Array) -> Any:
+    return on_host(array).to(card())
+
+
+# Rows are only ever read, though they may lie in a read-only file.
+warnings.filterwarnings("ignore", "The given NumPy array is not writable", module=__name__)

@@ -3,6 +3,7 @@
 import os
 import threading
 import warnings
+from functools import cache
 from typing import Any
 
 import torch
@@ -34,7 +35,9 @@ def card() -> Any:
     return _taken[0]
 
 
-def free_bytes() -> int:
+@cache
+def usable_bytes() -> int:
+    """What was free when first asked; asking takes a millisecond."""
     if INTERPRETED:
         return _INTERPRETER_MEMORY
     pooled = torch.cuda.memory_reserved(card()) - torch.cuda.memory_allocated(card())

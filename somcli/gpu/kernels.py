@@ -1,7 +1,5 @@
 """Triton kernels. As on the CPU, a screen in 16 bits is settled by true distances in float64."""
 
-from typing import Any
-
 import triton
 import triton.language as tl
 
@@ -12,20 +10,24 @@ _MANHATTAN = tl.constexpr(layout.MANHATTAN)
 _COSINE = tl.constexpr(layout.COSINE)
 _CORRELATION = tl.constexpr(layout.CORRELATION)
 _INF = tl.constexpr(float("inf"))
+RANGE = 2.0**10  # rows and nodes are scaled to this, well inside float16 at both ends
+_RANGE = tl.constexpr(RANGE)
 NOBODY = 2**31 - 1
 _NOBODY = tl.constexpr(NOBODY)
 
 
 @triton.jit(do_not_specialize=["count", "tiles"])
 def screen(
-    rows: Any, lengths: Any, nodes: Any, sizes: Any, errors: Any, lower: Any, bars: Any,
-    count: Any, tiles: Any,
+    rows: tl.tensor, lengths: tl.tensor, nodes: tl.tensor, sizes: tl.tensor, errors: tl.tensor, lower: tl.tensor, bars: tl.tensor,
+    count: tl.tensor, tiles: tl.tensor,
     WIDTH: tl.constexpr, STEP: tl.constexpr, ROWS: tl.constexpr, TILE: tl.constexpr,
     SECOND: tl.constexpr,
 ) -> None:  # fmt: skip
     """Bounds each tile's best score for each row, on tensor cores. No score leaves the registers.
 
-    `lower` is (tiles, rows). `bars` bounds the row's best score from above, or its second best.
+    `nodes` are offsets from their tile's centre, and `lower`, which is (tiles, rows), comes in
+    holding the centres' part of the score. So rounding is in proportion to the size of a tile.
+    `bars` bounds the row's best score from above, or its second best.
     """
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     lane, k, exists = tl.arange(0, TILE), tl.arange(0, STEP), row < count
@@ -41,7 +43,10 @@ def screen(
         for first in range(STEP, WIDTH, STEP):
             part = tl.load(at + first, mask=exists[:, None], other=0)
             score = tl.dot(part, tl.load(node + first), score)
-        least = tl.min(score + tl.load(sizes + tile * TILE + lane)[None, :], 1)
+        least = tl.min(
+            score * (length / _RANGE)[:, None] + tl.load(sizes + tile * TILE + lane)[None, :], 1
+        )
+        least += tl.load(out, mask=exists, other=0)
         error = length * tl.load(errors + 2 * tile) + tl.load(errors + 2 * tile + 1)
         tl.store(out, least - error, mask=exists)
         out += count
@@ -52,8 +57,14 @@ def screen(
 
 @triton.jit
 def _angles(
-    x_at: Any, w_at: Any, features: Any, stride: Any, flat: Any, zero: Any, CENTRED: tl.constexpr
-) -> Any:
+    x_at: tl.tensor,
+    w_at: tl.tensor,
+    features: tl.tensor,
+    stride: tl.tensor,
+    flat: tl.tensor,
+    zero: tl.tensor,
+    CENTRED: tl.constexpr,
+) -> tl.tensor:
     """1 - cos or 1 - r over the present values, as `distance._angle` has it."""
     x_mean, w_mean = zero, zero
     if CENTRED:
@@ -77,8 +88,8 @@ def _angles(
 
 @triton.jit(do_not_specialize=["pairs", "stride"])
 def settle(
-    rows: Any, weights: Any, numbers: Any, pair_rows: Any, blocks: Any, measures: Any, winners: Any,
-    pairs: Any, features: Any, stride: Any, flat: Any,
+    rows: tl.tensor, weights: tl.tensor, numbers: tl.tensor, pair_rows: tl.tensor, blocks: tl.tensor, measures: tl.tensor, winners: tl.tensor,
+    pairs: tl.tensor, features: tl.tensor, stride: tl.tensor, flat: tl.tensor,
     METRIC: tl.constexpr, ROWS: tl.constexpr, TILE: tl.constexpr, RANKS: tl.constexpr,
 ) -> None:  # fmt: skip
     """The nearest nodes within a tile, for a block of the rows paired with it.
@@ -116,12 +127,14 @@ def settle(
         least = tl.min(measured, 1)
         winner = tl.min(tl.where(measured == least[:, None], number, _NOBODY), 1)
         tl.store(measures + rank * pairs + pair, least, mask=exists)
-        tl.store(winners + rank * pairs + pair, winner, mask=exists)
+        tl.store(
+            winners + rank * pairs + pair, tl.where(least < _INF, winner, _NOBODY), mask=exists
+        )
         measured = tl.where(number == winner[:, None], _INF, measured)
 
 
 @triton.jit
-def _rounded(values: Any) -> Any:
+def _rounded(values: tl.tensor) -> tl.tensor:
     """To the nearest integer, as `sums.add_rows` rounds."""
     shift = tl.full([1, 1], 3 << 51, tl.int64).to(tl.float64)
     return ((values + shift) - shift).to(tl.int64)
@@ -129,7 +142,7 @@ def _rounded(values: Any) -> Any:
 
 @triton.jit(do_not_specialize=["count"])
 def add_rows(
-    rows: Any, nodes: Any, weights: Any, units: Any, sums: Any, counts: Any, count: Any, features: Any,
+    rows: tl.tensor, nodes: tl.tensor, weights: tl.tensor, units: tl.tensor, sums: tl.tensor, counts: tl.tensor, count: tl.tensor, features: tl.tensor,
     WEIGHTED: tl.constexpr, GAPS: tl.constexpr, ROWS: tl.constexpr, STEP: tl.constexpr,
 ) -> None:  # fmt: skip
     """As `sums.add_rows`. Integers make atomic additions repeatable."""

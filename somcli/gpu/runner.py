@@ -10,7 +10,7 @@ import triton
 from somcli.dataset.chunks import Chunk, Pick
 from somcli.dataset.scaled import Dataset
 from somcli.gpu import kernels
-from somcli.gpu.card import card, free_bytes, launching, on_host, upload
+from somcli.gpu.card import card, launching, on_host, upload, usable_bytes
 from somcli.gpu.search import GpuSearch
 from somcli.kernels.layout import Array, Nearest
 from somcli.parallel import run_all
@@ -26,7 +26,7 @@ class GpuRunner(Runner):
     def __init__(self, data: Dataset, metric: int, nodes: int) -> None:
         super().__init__(data, metric, nodes)
         self._units = upload(self.units)
-        self._room = int(_RESIDENT_SHARE * free_bytes()) // 4
+        self._room = int(_RESIDENT_SHARE * usable_bytes()) // 4
         self._batches: list[list[Chunk]] = [[]]
         filled, most = 0, min(_BATCH_VALUES, self._room // 4)
         for chunk in data.chunks.mine:

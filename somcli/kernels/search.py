@@ -17,9 +17,9 @@ from somcli.kernels.group import (
     add_differences,
     add_present_differences,
     add_products,
+    filled,
     keep_largest_difference,
     row_starts,
-    filled,
 )
 from somcli.kernels.layout import (
     CHEBYSHEV,

@@ -38,7 +38,7 @@ def unit_vectors(weights: Array, metric: int) -> tuple[Array, Array]:
     return centred / np.sqrt(np.where(flat, np.inf, squares))[:, None], flat
 
 
-def middle_of(points: Array) -> Array:
+def _middle_of(points: Array) -> Array:
     """An origin amid the points, where rounding is least: a median, which no stray node moves."""
     few = np.sort(points[:: len(points) // 16 + 1], axis=0)
     return few[len(few) // 2].astype(np.float32)
@@ -46,7 +46,7 @@ def middle_of(points: Array) -> Array:
 
 def _framed(source: Array) -> tuple[Array, Array, float]:
     """The points as float32 in whole vectors, with the origin and the gain that put them in ±1."""
-    origin = middle_of(source)
+    origin = _middle_of(source)
     extent = max((source.max(0) - origin).max(), (origin - source.min(0)).max())
     gain = 2.0 ** -max(math.frexp(extent)[1], -120)
     points = np.zeros((len(source), padded(len(origin))), np.float32)

@@ -8,21 +8,15 @@ import numpy as np
 from somcli.kernels import call
 from somcli.kernels.cpu import GROUP
 from somcli.kernels.layout import (
-    CHEBYSHEV,
     COSINE,
     EUCLIDEAN,
     HAS_GAPS,
-    LANES,
-    MANHATTAN,
     Array,
-    Codebook,
     Nearest,
-    Packed,
-    Workspace,
-    aligned,
 )
-from somcli.parallel import PerThread, in_order, spans
-from somcli.search.codebook import build_codebook, padded
+from somcli.parallel import in_order, spans
+from somcli.search.codebook import build_codebook
+from somcli.search.scratch import scratch_for
 from somcli.search.sparse import build_sparse_book, find_sparse
 
 SPARSE_METRICS = (EUCLIDEAN, COSINE)
@@ -51,7 +45,6 @@ class Search:
         self._compact = len(weights) >= _LEAST_NODES and expected_rows >= _LEAST_ROWS
         self._skipping = self._compact
         self._books: dict[str, Any] = {}
-        self._scratch: PerThread[dict[float, tuple[Packed, Workspace]]] = PerThread(dict)
         self._building = threading.Lock()
 
     def find(
@@ -103,20 +96,10 @@ class Search:
                 )
             return self._books[kind]
 
-    def _scratch_for(self, rows: Array, book: Codebook) -> tuple[Packed, Workspace]:
-        """Each thread keeps its own for as long as it is large enough."""
-        mine = self._scratch.mine()
-        if book.gap not in mine or len(mine[book.gap][0].words) < len(rows):
-            mine[book.gap] = (
-                _packed(len(rows), rows.shape[1], book),
-                _workspace(len(rows), len(book.nodes.base)),
-            )
-        return mine[book.gap]
-
     def _screen(self, rows: Array, found: Nearest, hints: Array, *, gaps: bool) -> int:
         """Returns how many rows it left for having gaps."""
         book = self._book("gaps" if gaps else "complete")
-        packed, work = self._scratch_for(rows, book)
+        packed, work = scratch_for(rows, book)
         tiles = len(book.nodes.base)
         left = call("pack.pack_rows", rows, book, packed, found.node)
         searched = len(rows) - left
@@ -126,34 +109,6 @@ class Search:
         if skip and searched >= 256 and scored > _WORTH_SKIPPING * tiles * searched:
             self._skipping = False
         return left
-
-
-def _packed(rows: int, features: int, book: Codebook) -> Packed:
-    as_floats = book.metric in (MANHATTAN, CHEBYSHEV)
-    width = padded(features) * (2 if book.gap and not as_floats else 1)
-    scale, doubt, offset = np.empty((3, rows), np.float32)
-    scratch = aligned((width,), np.float32)
-    words = aligned((rows, width if as_floats else width // 2), np.int32)
-    return Packed(words, scale, doubt, offset, np.empty(rows, np.int32), scratch)
-
-
-def _workspace(rows: int, tiles: int) -> Workspace:
-    limits, scales, offsets = np.empty((3, GROUP), np.float32)
-    vectors = aligned(((tiles + 1) * GROUP, LANES), np.float32)
-    return Workspace(
-        order=np.empty(rows + GROUP, np.int32),
-        home=np.empty(rows, np.int32),
-        starts=np.empty(tiles + 1, np.int32),
-        every=np.arange(tiles, dtype=np.int32),
-        visit=np.empty(tiles + GROUP, np.int32),
-        scores=vectors[GROUP:],
-        centres=aligned(((tiles // LANES + 1) * GROUP, LANES), np.float32),
-        lowest=vectors[:GROUP],
-        limits=limits,
-        scales=scales,
-        offsets=offsets,
-        candidates=np.empty(tiles + 1, np.int64),
-    )
 
 
 def distances_to(rows: Array, weights: Array, metric: int, nodes: Array | None = None) -> Array:

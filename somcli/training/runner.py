@@ -27,6 +27,7 @@ class Runner:
 
     def __init__(self, data: Dataset, metric: int, nodes: int) -> None:
         self.data, self.metric, self.nodes = data, metric, nodes
+        self._spare: list[Array] = []
         self._hints: dict[tuple[int, int], Array] = {}
         self.features = len(data.low)
         self.count_columns = self.features if data.has_gaps else 1
@@ -54,7 +55,7 @@ class Runner:
 
     def _integer_sums(self, search: Search, numbers: Array | None) -> Array:
         size = self.nodes * (self.features + self.count_columns)
-        totals = PerThread(lambda: np.zeros(size, np.int64))
+        totals = PerThread(self._zeros)
 
         def add(parts: Parts) -> None:
             rows = joined([chunk.rows(pick) for chunk, pick in parts])
@@ -73,10 +74,23 @@ class Runner:
             )
 
         run_all(add, self._blocks(numbers))
-        first, *others = totals.all()
-        for other in others:
-            first += other
-        return first
+        parts, whole = totals.all(), np.zeros(size, np.int64)
+
+        def collect(span: slice) -> None:
+            for part in parts:
+                whole[span] += part[span]
+                part[span] = 0
+
+        run_all(collect, spans(size, 2**20 // len(parts)))
+        self._spare += parts
+        return whole
+
+    def _zeros(self) -> Array:
+        """From an earlier pass if possible, as fresh pages are slow to get."""
+        try:
+            return self._spare.pop()
+        except IndexError:
+            return np.zeros(self.nodes * (self.features + self.count_columns), np.int64)
 
     def visit(self, search: Search, look: Callable[[Chunk, Pick, Nearest], None]) -> None:
         """Shows `look`, on any thread, the two nearest nodes of each of this process's rows."""

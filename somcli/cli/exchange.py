@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Any
 
 import click
@@ -43,8 +42,7 @@ def export(
     if kind != "esom" and data:
         raise InputError("Only --to esom takes data. Leave it out, or name the model with -m.")
     model, paths = options.open_model(model_path), options.files_of(data)
-    trained = [Path(model_path).resolve().parent / name for name in model.origin.get("files", ())]
-    at_hand = [str(path) for path in trained if path.is_file()]
+    at_hand = options.training_files(model, model_path)
     outputs = [output or "-"]
     if kind == "esom":
         stem = outputs[0].removesuffix(".wts")
@@ -58,8 +56,7 @@ def export(
     elif kind == "sompak":
         exchange.write_sompak(model, weights, outputs[0])
     else:
-        paths = paths or (at_hand if len(at_hand) == len(trained) else [])
-        exchange.write_esom(model, weights, outputs, _nodes(model, paths, flags))
+        exchange.write_esom(model, weights, outputs, _nodes(model, paths or at_hand, flags))
 
 
 def _nodes(model: Any, paths: list[str], flags: dict[str, Any]) -> Any:

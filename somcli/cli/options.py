@@ -115,6 +115,12 @@ def sources(model: "Model", paths: Sequence[str], flags: dict[str, Any]) -> Iter
     return sources_in(model, paths, flags)
 
 
+def training_files(model: "Model", model_path: str) -> list[str]:
+    """The files that the model was trained on, if they are all still where they were."""
+    paths = [Path(model_path).resolve().parent / name for name in model.origin.get("files", ())]
+    return [os.path.relpath(path) for path in paths] if all(map(Path.is_file, paths)) else []
+
+
 def check_output(path: str | None, inputs: Iterable[str | Path], force: bool) -> None:
     """Refuses, before the work starts, a file that must not or cannot be written."""
     from somcli.model.storage import is_model

@@ -1,0 +1,75 @@
+"""What plots and the report both need: a palette, and the weights seen in few dimensions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from somcli.errors import InputError, suggest
+from somcli.kernels.layout import Array
+from somcli.model.model import Model
+from somcli.training.initial import principal_axes
+
+# Okabe and Ito's colours, then Paul Tol's: chosen to stay apart for colour-blind readers.
+PALETTE = (
+    *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#332288"),
+    *("#882255", "#999933", "#44aa99", "#ffaabb", "#117733", "#bbcc33", "#aa4499", "#777777"),
+)
+
+
+def palette_for(count: int) -> list[str]:
+    return [PALETTE[at % len(PALETTE)] for at in range(count)]
+
+
+def features_named(model: Model, names: Sequence[str]) -> list[int]:
+    places = {name.casefold(): at for at, name in enumerate(model.features)}
+    places |= {name: at for at, name in enumerate(model.features)}
+    for name in names:
+        if name not in places and name.casefold() not in places:
+            raise InputError(f"The map has no feature {name!r}. {suggest(name, model.features)}")
+    return [places.get(name, places.get(name.casefold(), 0)) for name in names]
+
+
+class View:
+    """`count` axes: the features named, or all if there are so few, or else principal components."""
+
+    def __init__(self, model: Model, count: int, names: Sequence[str] | None = None) -> None:
+        self._model, self._count = model, count
+        if names and len(names) != count:
+            raise InputError(
+                f"This picture shows {count} features, and --features lists {len(names)}."
+            )
+        self._chosen = features_named(model, names) if names else list(range(len(model.features)))
+        self.is_principal = len(self._chosen) > count
+        if self.is_principal:
+            self._mean = model.scaled.mean(axis=0)
+            axes = principal_axes(model.scaled - self._mean, count)
+            self._axes = axes / np.maximum(np.linalg.norm(axes, axis=1, keepdims=True), 1e-300)
+            self.names = [f"principal component {at + 1}" for at in range(count)]
+        else:
+            self.names = [model.features[at] for at in self._chosen]
+
+    def of(self, scaled: Array) -> Array:
+        """Features come in their own units. Axes that the data lacks are 0."""
+        if self.is_principal:
+            return np.nan_to_num(scaled - self._mean) @ self._axes.T
+        shown = self._model.encoding.to_units(scaled)[..., self._chosen]
+        return np.concatenate(
+            [shown, np.zeros((*shown.shape[:-1], self._count - shown.shape[-1]))], -1
+        )
+
+    def colours(self, scaled: Array) -> Array:
+        """From 0 to 1. Features that look like colours already are kept as they are."""
+        final, shown = self.of(self._model.scaled), self.of(scaled)
+        low, high = final.min(axis=0), final.max(axis=0)
+        for top in () if self.is_principal else (1, 255):
+            if 0 <= low.min() < top / 3 < 2 * top / 3 < high.max() <= top:
+                return np.clip(shown / top, 0, 1)
+        return np.clip((shown - low) / np.where(high > low, high - low, 1), 0, 1)
+
+
+def mesh_edges(model: Model) -> Array:
+    """The lattice's edges, less a rectangular map's diagonals."""
+    if model.lattice.topology != "rectangular":
+        return model.edges
+    row, col = np.divmod(model.edges, model.lattice.shape[1])
+    return model.edges[(row[:, 0] == row[:, 1]) | (col[:, 0] == col[:, 1])]

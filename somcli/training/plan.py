@@ -20,6 +20,7 @@ from somcli.training.schedules import completed, evaluate, landmarks
 TUNING_EPOCHS = 16
 _LONGEST_SHAPE = 3.0  # of an automatic sheet's sides
 _MOST_SHAPE = 64
+_MOST_STOPS = 20_000  # rows that an online ring is sized to tour
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,10 @@ class Plan:
 
 def make_plan(config: Config, data: Dataset, summary: Summary, folder: Path) -> Plan:
     training, grid, init = config.training, config.map, config.training.init
-    is_tour = training.algorithm == "online" and grid.topology == "ring"
+    may_tour = training.algorithm == "online" and grid.topology == "ring"
     if isinstance(init, str) and init in INITS:
         nodes = round(5 * math.sqrt(data.count))
-        nodes = min(4 * data.count, max(nodes, 20_000)) if is_tour else nodes
+        nodes = 4 * data.count if may_tour and data.count <= _MOST_STOPS else nodes
         shape = _shape(grid, nodes, summary)
     else:
         init, source = given_weights(init, data.features.names, folder)
@@ -53,6 +54,7 @@ def make_plan(config: Config, data: Dataset, summary: Summary, folder: Path) -> 
     if training.algorithm == "batch":
         training, length, tuning = _plan_batch(training, lattice, data)
     else:
+        is_tour = may_tour and lattice.count >= data.count
         training, length = _plan_online(training, lattice, data.count, is_tour)
         tuning = 0
     most_shape = evaluate(training.shape, landmarks(training.shape)).max() if training.shape else 1
@@ -144,8 +146,11 @@ def _plan_online(
     rate = Schedule(start=0.5, end=0.01, decay="linear")
     epochs = max(2, math.ceil(min(500 * lattice.count, 2e6) / rows))
     if is_tour:
-        radius = replace(radius, start=max(lattice.count / 30, 2), end=0.5)
-        rate = Schedule(start=0.8, end=0.3, decay="exponential")
+        radius = replace(radius, start=max(lattice.count / 30, 3), end=1.5)
+        rate = Schedule(start=1, end=0.6, decay="exponential")
+        training = replace(
+            training, keep=training.keep or "path" if training.restarts > 1 else None
+        )
         epochs = min(200, math.ceil(1e6 / rows))
     if training.steps is None and training.epochs in (None, "auto"):
         training = replace(training, epochs=epochs)

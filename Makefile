@@ -1,0 +1,48 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+EXAMPLES := $(patsubst configs/%.yaml,out/%.h5,$(wildcard configs/*.yaml))
+
+.PHONY: demo test examples bench gallery reference clean $(EXAMPLES)
+.SECONDARY:
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# One stamp for each extra, so that a target installs only what it needs.
+$(VENV)/.has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@
+
+out:
+	mkdir -p out
+
+demo: $(VENV)/.has-plot out/penguins.h5
+	$(BIN)/somcli map data/penguins.csv -m out/penguins.h5 -o out/penguins.csv
+	head -n 5 out/penguins.csv
+	$(BIN)/somcli plot labels -m out/penguins.h5 -o out/penguins.png
+	$(BIN)/somcli report -m out/penguins.h5 -o out/penguins.html
+
+examples: $(EXAMPLES)
+
+$(EXAMPLES): out/%.h5: configs/%.yaml $(VENV)/.has-plot | out
+	$(BIN)/somcli train $< -o $@
+
+test: $(VENV)/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest --numprocesses auto
+
+# ONLY=batch,online picks tables; `python -m benchmarks --help` lists them.
+bench: $(VENV)/.has-dev $(VENV)/.has-bench
+	$(BIN)/python -m benchmarks $(ONLY)
+
+gallery: examples
+	PATH="$(abspath $(BIN)):$$PATH" sh docs/gallery.sh
+
+reference: $(VENV)/.has-plot
+	$(BIN)/python docs/write_commands.py > docs/commands.md
+
+clean:
+	rm -rf out build

@@ -1,6 +1,7 @@
 """Timing, data files and tables for the benchmarks."""
 
 import multiprocessing
+import os
 import subprocess
 import sys
 import time
@@ -51,7 +52,8 @@ def best_of(work, times=3, enough=10.0):
     return min(seconds), result
 
 
-def run(*command, **options):
+def run(*command, **variables):
+    options = {"env": os.environ | {"PYTHONPATH": os.getcwd()} | variables}
     return subprocess.run(
         list(map(str, command)), check=True, capture_output=True, cwd=FOLDER, **options
     )

@@ -48,4 +48,7 @@ def train(
         borrowed=data if isinstance(data, np.ndarray) else None,
     )
     with using_threads(threads):
-        return train_tables(tables, settings, job)
+        model = train_tables(tables, settings, job)
+    if is_path:
+        model.origin["path"] = Path(data).name  # so that the same file is read the same way
+    return model

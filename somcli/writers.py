@@ -1,10 +1,11 @@
 """Writes Arrow batches as CSV, Parquet or HDF5, by the file's extension."""
 
+import io
 import logging
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,11 +48,12 @@ class TableWriter:
             sys.stdout.buffer.flush()
             return
         with replacing(self._path) as draft, ExitStack() as stack:
-            stream = stack.enter_context(draft.open("w+b" if self._format == "hdf5" else "wb"))
+            if self._format == "hdf5":
+                _write_hdf5(prepared, stack.enter_context(_Patient(draft, "w+")))
+                return
+            stream = stack.enter_context(draft.open("wb"))
             if self._format == "parquet":
                 _write_parquet(iter(prepared), stream)
-            elif self._format == "hdf5":
-                _write_hdf5(prepared, stream)
             else:
                 if self._path.endswith(COMPRESSIONS):
                     codec = pa.Codec.detect(self._path).name
@@ -72,8 +74,8 @@ class TableWriter:
             guarded += lines.guarded
         if guarded:
             log.warning(
-                f"Put a ' before {guarded:,} cell{'s' * (guarded > 1)} that a spreadsheet would run "
-                "as a formula; --raw turns this off."
+                f"Put a ' before {guarded:,} cell{'s' * (guarded > 1)} that a spreadsheet would "
+                "run as a formula; --raw turns this off."
             )
 
     def _csv(self, batch: Any) -> tuple[Any, int]:
@@ -144,12 +146,36 @@ def _write_parquet(batches: Iterator[Any], stream: Any) -> None:
         writer.write_table(pa.Table.from_batches(held, first.schema))
 
 
+class _Patient(io.FileIO):
+    """Reports a failed write only when closed, as the HDF5 library does not recover from one."""
+
+    failure: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        rest = memoryview(content).cast("B")
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error
+        return len(content)
+
+    def truncate(self, size: int | None = None) -> int:
+        return 0 if self.failure else super().truncate(size)
+
+    def close(self) -> None:
+        super().close()
+        if failure := self.failure:
+            self.failure = None
+            raise failure
+
+
 def _write_hdf5(batches: Iterable[Any], stream: Any) -> None:
     """A dataset for each column. An empty cell is -1, NaN or the empty string."""
     import h5py
 
     with h5py.File(stream, "w", track_order=True) as file:
-        for batch in batches:
+        for batch in takewhile(lambda _: not stream.failure, batches):
             for name, column in zip(batch.schema.names, batch.columns, strict=True):
                 is_text = column.type == pa.string()
                 empty = "" if is_text else np.nan if pa.types.is_floating(column.type) else -1

@@ -19,7 +19,7 @@ _MOST_AUTOMATIC = 20
 def basins(
     points: Array, mass: Array, metric: str, count: int | None, touching: Array | None
 ) -> tuple[Array, dict[str, float]]:
-    """Each point's basin; and the depth of the k-th deepest, which chooses a count if none is given."""
+    """Each point's basin, and the depth of the k-th deepest, by which a count is chosen."""
     norm = {"cityblock": 1, "chebyshev": np.inf}.get(metric, 2)
     apart, near = KDTree(points).query(points, min(_NEIGHBOURS + 1, len(points)), p=norm)
     crowd = np.log(mass[near].mean(axis=1))

@@ -137,7 +137,7 @@ def _connected_linkage(apart: Array, method: str, touching: Array) -> Array:
 def _silhouettes(
     points: Array, mass: Array, metric: str, split: Callable[[int], Array]
 ) -> dict[int, float]:
-    """For each count: how much nearer rows lie to their own cluster than to the next, from -1 to 1."""
+    """For each count: how much nearer rows lie to their own cluster than to the next, up to 1."""
     some = slice(None, None, len(points) // _SILHOUETTE_NODES + 1)
     apart, mass, scores = distance.cdist(points[some], points[some], metric), mass[some], {}
     for count in range(2, min(_MOST_AUTOMATIC, len(points) - 1) + 1):

@@ -72,29 +72,20 @@ def _apart(model: Model, rows: Array, node: Array) -> Array:
 
 
 def _position(model: Model, rows: Array, node: Array) -> dict[str, Array]:
-    """Moves from the node towards each neighbour by the share of the way that the row has gone.
-
-    A row on its node stays there; one as near to a neighbour as to its node lies half way.
-    """
-    around = model.lattice.adjacent[node]
-    own = distances_to(rows, model.scaled, model.metric, node[:, None])
-    others = distances_to(rows, model.scaled, model.metric, around)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        # By the cosine rule, how far along the edge the row lies when projected onto it.
-        along = np.nan_to_num(_along_edges(model, rows, node, around, own, others))
-    pull = np.clip(along, 0, 0.5)
-    shares = pull * pull**2 / np.maximum((pull**2).sum(axis=1, keepdims=True), 1e-300)
-    places = model.lattice.between(np.maximum(node, 0), np.maximum(around, 0), shares)
-    return {name: np.where(node < 0, np.nan, values) for name, values in places.items()}
-
-
-def _along_edges(
-    model: Model, rows: Array, node: Array, around: Array, own: Array, others: Array
-) -> Array:
+    """From how far along each of its node's edges the row lies, at most half way."""
+    around, power = model.lattice.adjacent[node], 1 if model.metric >= COSINE else 2
     start = np.where(np.isnan(rows), np.nan, model.scaled[node]).astype(np.float32)
-    edge = distances_to(start, model.scaled, model.metric, around)
-    power = 1 if model.metric >= COSINE else 2  # 1 - cos is a squared length already
-    return (own**power - others**power) / (2 * edge**power) + 0.5
+    own, others, edges = (
+        distances_to(points, model.scaled, model.metric, nodes)
+        ** power  # 1 - cos is a square already
+        for points, nodes in ((rows, node[:, None]), (rows, around), (start, around))
+    )
+    with np.errstate(invalid="ignore", divide="ignore"):  # the cosine rule
+        along = np.nan_to_num((own - others) / (2 * edges) + 0.5, posinf=0, neginf=0)
+    places = model.lattice.between(
+        np.maximum(node, 0), np.maximum(around, 0), np.clip(along, 0, 0.5)
+    )
+    return {name: np.where(node < 0, np.nan, values) for name, values in places.items()}
 
 
 class Placed:

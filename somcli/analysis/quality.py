@@ -83,12 +83,12 @@ def score(model: Model, sources: Iterable[Source]) -> dict[str, Any]:
 
 def _pulls(model: Model) -> tuple[Array, Array, Array]:
     """The sum over nodes of h (x - w)² is `mass (x - centre)² + spread`, for each winner."""
-    radii = model.history.get("radius", ())
+    radii = [1.0, *model.history.get("radius", ())]
     h = Neighborhood("gaussian", "none", model.lattice)
     middle = model.scaled.mean(axis=0)
     about = model.scaled - middle
     sums = np.hstack([about, about**2, np.ones((len(about), 1))])
-    smoothed = smooth(sums, 1, h, float(radii[-1]) if len(radii) else 1.0, exact=True)
+    smoothed = smooth(sums, 1, h, float(radii[-1]), exact=True)
     first, second, mass = np.split(smoothed, [len(middle), 2 * len(middle)], axis=1)
     parts = mass[:, 0], first / mass + middle, second - first**2 / mass
     return tuple(np.ascontiguousarray(part) for part in parts)  # type: ignore[return-value]

@@ -45,7 +45,7 @@ class Found(NamedTuple):
 def sources_in(model: Model, paths: Sequence[str], flags: Mapping[str, Any]) -> Iterator[Source]:
     """A file that the config names is read as in training. Flags come first."""
     trained = model.config["input"]
-    patterns = [Path(path).name for path in trained.get("path", ())]
+    patterns = [Path(path).name for path in trained.get("path", [model.origin.get("path", "?")])]
     try:
         given = section(Reading)(flags)
     except ConfigError as error:
@@ -113,7 +113,7 @@ class Finder:
         categories = [coded(text, missing) for text in read.texts[split:]]
         for column, known in zip(categories, encoding.categories, strict=True):
             self._unseen.append(
-                np.count_nonzero((column.among(positions(known)) < 0) & (column.codes >= 0))
+                int(np.sum((column.among(positions(known)) < 0) & (column.codes >= 0)))
             )
         values = encoding.transform.apply(read, encoding.columns.numeric).values
         rows = encoding.encode(values, categories)

@@ -1,6 +1,7 @@
 """A bar with the time left on a terminal, and a few plain lines in a log."""
 
 import logging
+import shutil
 import sys
 import threading
 import time
@@ -33,8 +34,15 @@ class Progress:
             from tqdm import tqdm
 
             shape = "Training {percentage:3.0f}% |{bar}| {remaining} left{postfix}"
+            size = shutil.get_terminal_size()  # which, unlike tqdm, copes with a size of 0
             self._bar = tqdm(
-                total=1.0, initial=share, bar_format=shape, postfix=status, leave=False
+                ncols=size.columns - 1,
+                nrows=size.lines,
+                total=1.0,
+                initial=share,
+                bar_format=shape,
+                postfix=status,
+                leave=False,
             )
         self._bar.set_postfix_str(status, refresh=False)
         self._bar.update(min(share, 1.0) - self._bar.n)

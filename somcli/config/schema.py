@@ -4,6 +4,7 @@ import codecs
 import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from somcli import limits
@@ -116,7 +117,7 @@ def _points(value: Any) -> tuple[tuple[float, float], ...]:
     if not (is_list(value) and len(value) and all(is_list(p) and len(p) == 2 for p in value)):
         raise expected("pairs such as [[0, 8], [0.5, 2], [1, 0.5]]", value)
     points = tuple((number(0, 1)(f), number()(level)) for f, level in value)
-    if any(a[0] >= b[0] for a, b in zip(points, points[1:], strict=False)):
+    if any(a[0] >= b[0] for a, b in pairwise(points)):
         raise expected("points in order of rising progress", value)
     return points
 

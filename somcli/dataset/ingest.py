@@ -87,7 +87,9 @@ class Ingester:
     def read(self, others: Iterable[Table], team: Team, seed: int, checksums: bool) -> Ingested:
         tables = chain([self.first], others)
         work = partial(self._chunk, checksums=checksums)
-        mine, tallies, extents, extras = [], [], [], []
+        mine, tallies = [], []
+        extents: list[Extent] = []
+        extras: list[Extent] = []
         for chunk, tally, extent, extra in in_order(work, self._jobs(tables, team.share, seed)):
             mine.append(chunk)
             tallies.append(tally)
@@ -122,7 +124,7 @@ class Ingester:
                 for at, name in enumerate(self.roles.categorical)
             ],
             classes=names_in(lambda chunk: chunk.label, self.roles.label),
-            checksum=zlib.crc32(np.array([tally.checksum for tally in everyone], np.int64)),
+            checksum=zlib.crc32(np.array([tally.checksum for tally in everyone], np.int64).data),
             notes=list(self.first.notes),
         )
 
@@ -192,7 +194,7 @@ class Ingester:
         if checksums:
             stored = [values] if isinstance(values, np.ndarray) else [values.data, values.indices]
             for array in *stored, extras, *(text.codes for text in texts):
-                checksum = zlib.crc32(np.ascontiguousarray(array), checksum)
+                checksum = zlib.crc32(array.ravel().data, checksum)
         keep = self._spool.keep
         texts = [text._replace(codes=keep(text.codes)) for text in texts]
         chunk = Chunk(values.shape[0], values, texts[: len(self.roles.categorical)])
@@ -206,9 +208,8 @@ class Ingester:
             label=texts[-1] if self.roles.label else None,
             **{role: keep(extras[:, at].copy()) for at, role in enumerate(self._extras)},
         )
-        with np.errstate(all="ignore"):
-            ends = (f.reduce(extras, initial=s) for f, s in ((np.fmin, np.inf), (np.fmax, -np.inf)))
-            return chunk, _Tally(job[0], read, chunk.size, checksum), extent, Extent(*ends, False)
+        low, high = np.fmin.reduce(extras, initial=np.inf), np.fmax.reduce(extras, initial=-np.inf)
+        return chunk, _Tally(job[0], read, chunk.size, checksum), extent, Extent(low, high, False)
 
 
 def _merged(team: Team, items: list[Any]) -> list[Any]:

@@ -62,7 +62,9 @@ class Dataset:
 
     def _fit(self, first: Table, config: Input, angular: bool) -> Features:
         read, used = self.read, self._used
-        extent = Extent(*(np.where(used, end, 0) for end in read.extent[:2]), False)
+        extent = Extent(
+            np.where(used, read.extent.low, 0), np.where(used, read.extent.high, 0), False
+        )
         offset, spread = self._offset_and_spread(config.scale or "", extent, angular)
         varies = (spread > 0) & (extent.high > extent.low)
         factor = 1 / np.where(varies, spread, 1)

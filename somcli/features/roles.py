@@ -25,11 +25,11 @@ _ID_NAME = re.compile(
 class Roles:
     columns: list[str]
     categorical: list[str]
-    id: str | None
-    label: str | None
-    target: str | None
-    weight: str | None
     left_out: dict[str, str]  # each with the reason
+    id: str | None = None
+    label: str | None = None
+    target: str | None = None
+    weight: str | None = None
 
 
 def find_column(table: Table, name: str, key: str) -> int:
@@ -94,12 +94,8 @@ def assign_roles(table: Table, config: Input) -> Roles:
     for at in used - {FILE_COLUMN}:
         if table.find(names[at]) != at:
             raise InputError(f"{table.source}: two columns are called {names[at]!r}. Rename one.")
-    return Roles(
-        [names[at] for at in chosen],
-        [names[at] for at in categorical],
-        *(names[single[r]] if r in single else None for r in ("id", "label", "target", "weight")),
-        left_out,
-    )
+    named = {role: names[at] for role, at in single.items()}
+    return Roles([names[at] for at in chosen], [names[at] for at in categorical], left_out, **named)
 
 
 def _unfit(table: Table, at: int) -> str | None:

@@ -18,11 +18,21 @@ _NOBODY = tl.constexpr(NOBODY)
 
 @triton.jit(do_not_specialize=["count", "tiles"])
 def screen(
-    rows: tl.tensor, lengths: tl.tensor, nodes: tl.tensor, sizes: tl.tensor, errors: tl.tensor, lower: tl.tensor, bars: tl.tensor,
-    count: tl.tensor, tiles: tl.tensor,
-    WIDTH: tl.constexpr, STEP: tl.constexpr, ROWS: tl.constexpr, TILE: tl.constexpr,
+    rows: tl.tensor,
+    lengths: tl.tensor,
+    nodes: tl.tensor,
+    sizes: tl.tensor,
+    errors: tl.tensor,
+    lower: tl.tensor,
+    bars: tl.tensor,
+    count: tl.tensor,
+    tiles: tl.tensor,
+    WIDTH: tl.constexpr,
+    STEP: tl.constexpr,
+    ROWS: tl.constexpr,
+    TILE: tl.constexpr,
     SECOND: tl.constexpr,
-) -> None:  # fmt: skip
+) -> None:
     """Bounds each tile's best score for each row, on tensor cores. No score leaves the registers.
 
     `nodes` are offsets from their tile's centre, and `lower`, which is (tiles, rows), comes in
@@ -88,10 +98,22 @@ def _angles(
 
 @triton.jit(do_not_specialize=["pairs", "stride"])
 def settle(
-    rows: tl.tensor, weights: tl.tensor, numbers: tl.tensor, pair_rows: tl.tensor, blocks: tl.tensor, measures: tl.tensor, winners: tl.tensor,
-    pairs: tl.tensor, features: tl.tensor, stride: tl.tensor, flat: tl.tensor,
-    METRIC: tl.constexpr, ROWS: tl.constexpr, TILE: tl.constexpr, RANKS: tl.constexpr,
-) -> None:  # fmt: skip
+    rows: tl.tensor,
+    weights: tl.tensor,
+    numbers: tl.tensor,
+    pair_rows: tl.tensor,
+    blocks: tl.tensor,
+    measures: tl.tensor,
+    winners: tl.tensor,
+    pairs: tl.tensor,
+    features: tl.tensor,
+    stride: tl.tensor,
+    flat: tl.tensor,
+    METRIC: tl.constexpr,
+    ROWS: tl.constexpr,
+    TILE: tl.constexpr,
+    RANKS: tl.constexpr,
+) -> None:
     """The nearest nodes within a tile, for a block of the rows paired with it.
 
     `blocks` holds the tile, the first pair and the end of each. `weights` is (features, stride).
@@ -142,9 +164,19 @@ def _rounded(values: tl.tensor) -> tl.tensor:
 
 @triton.jit(do_not_specialize=["count"])
 def add_rows(
-    rows: tl.tensor, nodes: tl.tensor, weights: tl.tensor, units: tl.tensor, sums: tl.tensor, counts: tl.tensor, count: tl.tensor, features: tl.tensor,
-    WEIGHTED: tl.constexpr, GAPS: tl.constexpr, ROWS: tl.constexpr, STEP: tl.constexpr,
-) -> None:  # fmt: skip
+    rows: tl.tensor,
+    nodes: tl.tensor,
+    weights: tl.tensor,
+    units: tl.tensor,
+    sums: tl.tensor,
+    counts: tl.tensor,
+    count: tl.tensor,
+    features: tl.tensor,
+    WEIGHTED: tl.constexpr,
+    GAPS: tl.constexpr,
+    ROWS: tl.constexpr,
+    STEP: tl.constexpr,
+) -> None:
     """As `sums.add_rows`. Integers make atomic additions repeatable."""
     row = (tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS))[:, None]
     k = (tl.program_id(1) * STEP + tl.arange(0, STEP))[None, :]

@@ -102,7 +102,9 @@ class GpuSearch(Search):
         """The rows that each tile must settle, tile after tile, and those cut into blocks."""
         has_screen = self.metric == EUCLIDEAN or self.metric >= COSINE
         if has_screen and len(rows) * self.weights.size > _WORTH_SCREENING:
-            pairs = self._screen.could_win(self._directions(rows), ranks).ravel().nonzero()[:, 0]
+            pairs = (
+                self._tensor_screen.could_win(self._directions(rows), ranks).ravel().nonzero()[:, 0]
+            )
             starts = torch.arange(self._tiles + 1, device=card()) * len(rows)
             pair_rows, bounds = pairs % len(rows), torch.searchsorted(pairs, starts).cpu().numpy()
         else:
@@ -123,7 +125,7 @@ class GpuSearch(Search):
         return rows / rows.norm(dim=1, keepdim=True)
 
     @cached_property
-    def _screen(self) -> Screen:
+    def _tensor_screen(self) -> Screen:
         source, extra = self._nodes, None
         if self.metric >= COSINE:
             source, extra = map(upload, unit_vectors(self.weights, self.metric))

@@ -15,16 +15,16 @@ def squeeze(text: Array, out: Array) -> int:
         if byte > _HASH and not comment:
             out[length], last = byte, byte
             length += 1
-        elif not quoted and (byte == _NEWLINE or byte == _RETURN):
+        elif not quoted and byte in (_NEWLINE, _RETURN):
             length -= last == _SPACE
             out[length], last, comment = _NEWLINE, _NEWLINE, False
             length += 1
-        elif comment or (not quoted and byte == _SPACE and (last == _SPACE or last == _NEWLINE)):
+        elif comment or (not quoted and byte == _SPACE and last in (_SPACE, _NEWLINE)):
             continue
         elif byte == _HASH and last == _NEWLINE and (at + 1 == len(text) or text[at + 1] != _N):
             comment = True
         else:
-            opens = last == _SPACE or last == _NEWLINE or last == _QUOTE
+            opens = last in (_SPACE, _NEWLINE, _QUOTE)
             quoted ^= byte == _QUOTE and (quoted or opens)
             out[length], last = byte, byte
             length += 1

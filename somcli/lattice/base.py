@@ -55,7 +55,7 @@ class Lattice(ABC):
 
     @abstractmethod
     def between(self, nodes: Array, others: Array, shares: Array) -> dict[str, Array]:
-        """The places reached by going from each node its `shares` of the way to its `others`."""
+        """The places that lie these `shares` of the way along the edges to `others`."""
 
     @abstractmethod
     def unfolded(self) -> Array:
@@ -81,3 +81,14 @@ class Lattice(ABC):
         keys = np.sort((np.minimum(a, b).astype(np.int64) * self.count + np.maximum(a, b))[a != b])
         keys = keys[np.diff(keys, prepend=-1) > 0]
         return np.stack(np.divmod(keys, self.count), axis=1).astype(np.int32)
+
+
+def best_fit(edges: Array, shares: Array) -> Array:
+    """The offset whose projections on (rows, edges, axes) best match the shares that are not 0."""
+    edges = edges * (shares > 0)[..., None]
+    along = shares * (edges**2).sum(axis=2)
+    normal = edges.swapaxes(1, 2) @ edges
+    normal += (1e-9 * np.trace(normal, axis1=1, axis2=2)[:, None, None] + 1e-300) * np.eye(
+        edges.shape[2]
+    )
+    return np.linalg.solve(normal, edges.swapaxes(1, 2) @ along[..., None])[..., 0]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from somcli.kernels.layout import Array, Geometry, tiled
-from somcli.lattice.base import Lattice
+from somcli.lattice.base import Lattice, best_fit
 
 
 def shorter_way(offsets: Array, period: float) -> Array:
@@ -73,8 +73,8 @@ class Sheet(Lattice):
         return {"row": self._row, "col": self._col}
 
     def between(self, nodes: Array, others: Array, shares: Array) -> dict[str, Array]:
-        moved = np.stack([(o * shares).sum(1) for o in self._offsets(nodes[:, None], others)])
-        return dict(zip("xy", self.positions[nodes].T + moved, strict=True))
+        moved = best_fit(np.stack(self._offsets(nodes[:, None], others), axis=2), shares)
+        return dict(zip("xy", (self.positions[nodes] + moved).T, strict=True))
 
     def unfolded(self) -> Array:
         axes = [(self._x, self.cols, self.col_period), (self._row, self.rows, self.row_period)]
@@ -107,4 +107,5 @@ class Chain(Sheet):
         return {}
 
     def between(self, nodes: Array, others: Array, shares: Array) -> dict[str, Array]:
-        return {"position": nodes + (self._offsets(nodes[:, None], others)[0] * shares).sum(1)}
+        places = nodes + best_fit(self._offsets(nodes[:, None], others)[0][..., None], shares)[:, 0]
+        return {"position": places % self.count}

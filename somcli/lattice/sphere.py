@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from somcli.kernels.layout import Array, Geometry, tiled
-from somcli.lattice.base import Lattice
+from somcli.lattice.base import Lattice, best_fit
 
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
@@ -70,7 +70,9 @@ class Sphere(Lattice):
 
     def between(self, nodes: Array, others: Array, shares: Array) -> dict[str, Array]:
         start = self.positions[nodes]
-        moved = ((self.positions[others] - start[:, None]) * shares[..., None]).sum(1)
+        edges = self.positions[others] - start[:, None]
+        edges -= (edges @ start[..., None]) * start[:, None]  # into the tangent plane
+        moved = best_fit(edges, shares)
         return {f"fine_{name}": values for name, values in degrees_of(start + moved).items()}
 
     def unfolded(self) -> Array:

@@ -39,11 +39,12 @@ def summary(model: Model) -> dict[str, str]:
     known, training = facts(model), model.config["training"]
     unused, left_out = known["rows"] - known["rows_used"], model.origin.get("left_out", {})
     method = [training.get(key) for key in ("algorithm", "neighborhood", "metric")]
-    if len(epochs := model.history.get("epoch", ())):
+    if len(model.history.get("epoch", ())):
+        epochs = model.history["epoch"]
         method.append(f"{epochs[-1]:g} epochs, ending at radius {model.history['radius'][-1]:.3g}")
     most = 2 if model.encoding.field else 100  # a grid's names are long, and all alike
     lines = {
-        "Map": f"{model.lattice.describe()}; {known['empty_nodes']:,} of {known['nodes']:,} nodes empty",
+        "Map": f"{model.lattice.describe()}; {known['empty_nodes']:,} nodes have no hits",
         "Imported from": model.origin.get("imported_from"),
         "Read as": ", ".join(model.origin.get("read_as", ())),
         "Rows": f"{model.rows:,}" + f" ({unused:,} with no usable value)" * (unused > 0),

@@ -33,7 +33,7 @@ def save(model: Model, path: str | Path) -> None:
         put(file, "edges", model.edges, ("edge", "end"))
         _save_encoding(file, model, grid)
         for name, axis in ("history", "entry"), ("restarts", "run"):
-            for column, values in getattr(model, name).items():
+            for column, values in sorted(getattr(model, name).items()):
                 put(file.require_group(name), column, values, (axis,))
         if model.labels:
             group = file.create_group("labels")
@@ -127,7 +127,9 @@ def _read(file: Any) -> Model:
         weights=file["weights"][...].astype(float, copy=False),
         hits=hits,
         rows=int(file.attrs["rows"]),
-        history={name: values[...] for name, values in file["history"].items() if name != "entry"},
+        history={
+            name: values[...] for name, values in file.get("history", {}).items() if name != "entry"
+        },
         restarts={
             name: values[...] for name, values in file.get("restarts", {}).items() if name != "run"
         },

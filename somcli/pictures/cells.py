@@ -143,7 +143,7 @@ class _Globe(Cells):
             polygons.append(
                 _hammer(np.hstack([around, seam, -seam]), np.hstack([rim, up, up[::-1]]))
             )
-            nodes.append(node)
+            nodes.append(int(node))
         return polygons, np.array(nodes)
 
     def lines(self, paths: Array) -> list[Array]:
@@ -172,4 +172,4 @@ def _hammer(longitude: Array, latitude: Array) -> Array:
 
 def cells_of(lattice: Lattice) -> Cells:
     kinds = {"line": _Line, "ring": _Ring, "sphere": _Globe}
-    return kinds.get(lattice.topology, _Sheet)(lattice)  # type: ignore[abstract]
+    return kinds.get(lattice.topology, _Sheet)(lattice)

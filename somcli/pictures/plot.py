@@ -89,7 +89,7 @@ def _fonts(model: Model) -> list[str]:
     """Matplotlib's own font, then installed ones for whatever scripts the names are in."""
     texts = [
         *model.features,
-        *(model.labels and [model.labels.column, *model.labels.classes] or ()),
+        *((model.labels and [model.labels.column, *model.labels.classes]) or ()),
     ]
     wanted = {c for c in set("".join(texts)) if c.isprintable() and not c.isascii()}
     families = ["DejaVu Sans"]
@@ -110,6 +110,6 @@ def _fonts(model: Model) -> list[str]:
             families.append(font.name)
     if wanted:
         log.warning(
-            f"No installed font has {''.join(sorted(wanted))[:20]}. The Noto fonts cover most scripts."
+            f"No installed font has {''.join(sorted(wanted))[:20]}. Install the Noto fonts."
         )
     return list(dict.fromkeys(families))

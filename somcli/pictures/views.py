@@ -30,7 +30,7 @@ def features_named(model: Model, names: Sequence[str]) -> list[int]:
 
 
 class View:
-    """`count` axes: the features named, or all if there are so few, or else principal components."""
+    """`count` axes: the features named, or all if so few, or else principal components."""
 
     def __init__(self, model: Model, count: int, names: Sequence[str] | None = None) -> None:
         self._model, self._count = model, count

@@ -14,10 +14,23 @@ from somcli.errors import InputError
 from somcli.kernels.layout import Array
 from somcli.readers.table import Kind, kind_of_numbers
 
-MISSING = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "-nan", "#N/A", "#NA", "<NA>")
+MISSING: tuple[str, ...] = (
+    "",
+    "NA",
+    "N/A",
+    "n/a",
+    "na",
+    "NaN",
+    "nan",
+    "NAN",
+    "-nan",
+    "#N/A",
+    "#NA",
+    "<NA>",
+)
 MISSING += ("null", "NULL", "Null", "None", "none", "-", "--", "?", ".")
 
-_DIGITS = r"(\d{1,3}([,.' _]\d{3})+([.,]\d+)?|\d+[.,]?\d*|[.,]\d+)"
+_DIGITS = r"(\d{1,3}([,.' _]\d{3})+([.,]\d+)?|\d+(\.\d*|,\d+)?|\.\d+)"
 # A number as people write one. Some of these are refused later, but never taken for text.
 _NUMBER_LIKE = re.compile(
     rf"[=<>~(]? ?[-+\u2212]?[$€£¥]? ?-?({_DIGITS}([ed][-+]?\d+)?|inf(inity)?)"

@@ -63,14 +63,14 @@ class TextSource:
         self.head, self.is_whole = self._read_head(self._stream)
         if b"\0" in self.head:
             raise InputError(
-                f"{name}: this is not a text table. Give the file the extension of its format, "
-                "or set input.encoding (or --encoding)."
+                f"{name}: this has NUL bytes, so it is no text table. Give the file the "
+                "extension of its format, or set input.encoding (or --encoding)."
             )
 
     def _open(self) -> Any:
         stream = io.BufferedReader(self._opener(), _FEW_LINES)
         start = stream.peek(_FEW_LINES)
-        if b"\0" in start[:64]:
+        if b"\0" in start[:1024]:
             self.encoding = self.encoding or detect(start[: len(start) // 4 * 4], self.name)
         is_wide = self.encoding and len("\n".encode(self.encoding)) > 1 and "8" not in self.encoding
         self._recoded = bool(is_wide or re.search(rb"\r[^\n]", start))

@@ -167,10 +167,11 @@ class _Layout:
         numbers, words = self._census(row)
         if self.options.units_row:
             return not numbers
-        return not row.is_comment and not numbers and words > 0
+        has_dashes = bool(self.numeric) and set(row.cells) == {"-"}
+        return not row.is_comment and not numbers and (words > 0 or has_dashes)
 
     def quote(self, row: Row) -> str:
-        at = next(at for at in self.numeric if row.cells[at] not in self.missing)
+        at = next(at for at in self.numeric if row.cells[at] not in self.missing - {"-"})
         return f"{row.cells[at][:60]!r} in column {at + 1}"
 
     def header(self) -> Row | None:
@@ -179,7 +180,7 @@ class _Layout:
         above: list[Row] = []
         first_data = None
         for row in self.rows:
-            numbers, words = self._census(row)
+            numbers, _ = self._census(row)
             is_wide = 2 * numbers > len(self.numeric) or (numbers and self._is_full(row))
             if not row.is_comment and is_wide and len(row.cells) >= self.width - self._spare:
                 first_data = row

@@ -29,7 +29,7 @@ def open_table(path: str, options: Reading) -> Table:
 
 
 def _compensate(path: str, events: Any, channels: list[str], keywords: dict[str, str]) -> None:
-    """The keyword holds a count, that many channels, and the matrix by rows: seen = true @ spill."""
+    """The keyword holds a count, the channels, and the matrix by rows: seen = true @ spill."""
     spill = keywords.get("spillover") or keywords.get("spill")
     if not spill:
         raise InputError(f"{path} has no spillover matrix. Remove input.compensate.")

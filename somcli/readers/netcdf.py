@@ -28,7 +28,7 @@ class _Values:
     def __getitem__(self, index: Any) -> Any:
         with _LIBRARY:
             values = np.ma.asarray(self._variable[index])
-        return values.astype(np.promote_types(values.dtype, np.float32)).filled(np.nan)
+        return np.ma.filled(values.astype(np.promote_types(values.dtype, np.float32)), np.nan)
 
 
 def open_table(path: str, options: Reading) -> Table:

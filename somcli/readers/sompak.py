@@ -1,4 +1,4 @@
-"""SOM_PAK's data files: the dimension, then rows with `x` for a gap and labels after the numbers."""
+"""SOM_PAK's data: the dimension, then rows with `x` for a gap and labels after the numbers."""
 
 import re
 from collections.abc import Iterator

@@ -219,8 +219,8 @@ class TextTable(Table):
         if self._options.totals_row is None:
             line = chunk.first_line() + content.count(b"\n")
             raise InputError(
-                f"{self.source}, line {line}: this looks like a row of totals. To leave it out, set "
-                "'input.totals_row: true' (or --totals-row); if it is data, false (--no-totals-row)."
+                f"{self.source}, line {line}: this looks like a row of totals. To drop it, set "
+                "'input.totals_row: true' (or --totals-row); to keep it, false (--no-totals-row)."
             )
         return chunk._replace(content=above + b"\n")
 

@@ -28,7 +28,7 @@ def open_table(path: str, options: Reading) -> Table:
     tables = {name: rows for name, rows in sheets.items() if _has_numbers(rows)} or sheets
     if len(tables) > 1:
         raise InputError(
-            f"{path} has several sheets: {listing(tables)}. Choose one with input.sheet (or --sheet)."
+            f"{path} has several sheets: {listing(tables)}. Choose with input.sheet (or --sheet)."
         )
     rows = ([_written(cell) for cell in row] for row in next(iter(tables.values())))
     return table_of_rows(path, (row if any(row) else [] for row in rows), options)

@@ -17,6 +17,7 @@ from somcli.training.state import Epoch, State
 TOPOGRAPHIC_GOAL = 0.10
 _ROWS_PER_NEIGHBORHOOD = 40
 _LEAST_SAMPLE = 8192  # so that a rare population still has rows in it
+_SPARE_BITS = 12
 _FIRST_STRIDE = 0.15
 _TUNING_RANGE = (0.3, 1.6)  # of the radius at which the schedule ends
 
@@ -54,6 +55,11 @@ class BatchLearner:
         smoothed = smooth(sums, counts, plan.neighborhood, radius, exact=exact)
         mass = smoothed[:, -counts:]
         weights = smoothed[:, :-counts] / np.where(mass > 0, mass, 1)
+        # Nodes that one node's rows alone reach are equal but for rounding. Dropping the last bits
+        # makes that a true tie, which every processor and device breaks alike.
+        coarse = weights * (2**_SPARE_BITS + 1)
+        weights -= coarse
+        weights += coarse
         np.clip(weights, data.low, data.high, weights)  # a mean lies there, bar rounding
         if not np.all(mass > 0):
             weights = np.where(mass > 0, weights, state.weights)

@@ -92,7 +92,7 @@ def initial_weights(
     if data.is_weighted:  # a row that does not count must not place a node either
         pool = data.chunks.fixed_sample(max(2**20, lattice.count))
         chances = data.chunks.gather(pool, data.weights) + 1e-300
-        again = np.count_nonzero(chances > 1e-300) < lattice.count
+        again = int(np.count_nonzero(chances > 1e-300)) < lattice.count
         numbers = rng.choice(pool, lattice.count, replace=again, p=chances / chances.sum())
     rows = dense(data.chunks.gather(numbers)).astype(float)
     return np.where(np.isnan(rows), summary.mean, rows) if np.isnan(rows).any() else rows

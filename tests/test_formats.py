@@ -1,0 +1,206 @@
+"""Every binary format gives the same map as the same rows in memory."""
+
+import sys
+
+import h5py
+import netCDF4
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from flowio import create_fcs
+from scipy import sparse
+
+import somcli
+from somcli.errors import InputError
+from tests.helpers import blobs
+
+ROWS = blobs(np.random.default_rng(3), 120, 3)
+FRAME = pd.DataFrame(ROWS, columns=["a", "b", "c"])
+SMALL = {"map": {"size": [3, 4]}, "training": {"epochs": 3}}
+
+
+def hdf5(path, **datasets):
+    with h5py.File(path, "w") as file:
+        file.update(datasets)
+
+
+def chunked(path):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("deep/data", data=ROWS.astype(">f8"), compression="gzip")
+
+
+def anndata(path, matrix=ROWS):
+    with h5py.File(path, "w") as file:
+        if sparse.issparse(matrix):
+            file.update(
+                {f"X/{part}": getattr(matrix, part) for part in ("data", "indices", "indptr")}
+            )
+            file["X"].attrs.update({"encoding-type": "csr_matrix", "shape": matrix.shape})
+        else:
+            file["X"] = matrix
+        file["obs/_index"], file["var/_index"] = [f"cell{i}" for i in range(120)], ["a", "b", "c"]
+        file["obs/kind/categories"], file["obs/kind/codes"] = ["B", "T"], np.arange(120) % 3 - 1
+        file["obs/depth"], file["obsm/X_pca"] = np.arange(120.0) ** 2, ROWS[:, :2]
+        file["obs"].attrs.update({"_index": "_index", "column-order": ["kind", "depth"]})
+        file["var"].attrs["_index"] = "_index"
+
+
+def fcs(path, **keywords):
+    with open(path, "wb") as stream:
+        create_fcs(
+            stream, ROWS.ravel(), ["FL1-A", "FL2-A", "FL3-A"], ["CD3", "CD4", "NK1/1"], keywords
+        )
+
+
+def text(first, line):
+    return lambda path: open(path, "w").write(
+        first + "".join(line(i, *r) + "\n" for i, r in enumerate(ROWS.tolist()))
+    )
+
+
+WRITERS = {
+    "matrix.h5": lambda path: hdf5(path, data=ROWS.astype(np.float32)),
+    "chunked.h5": chunked,
+    "columns.hdf5": lambda path: hdf5(path, **{f"table/{name}": FRAME[name] for name in FRAME}),
+    "compound.h5": lambda path: hdf5(path, table=FRAME.to_records(index=False)),
+    "cube.h5": lambda path: hdf5(path, cube=ROWS.reshape(120, 3, 1)),
+    "cells.h5ad": anndata,
+    "frame.parquet": lambda path: FRAME.assign(note="x").to_parquet(path, row_group_size=50),
+    "plain.npy": lambda path: np.save(path, ROWS),
+    "fortran.npy": lambda path: np.save(path, np.asfortranarray(ROWS)),
+    "book.xlsx": lambda path: FRAME.to_excel(path, startrow=2),
+    "series.nc": lambda path: FRAME.to_xarray().to_netcdf(path),
+    "tube.fcs": fcs,
+    "pak.dat": text("# a note\n3\n", lambda i, a, b, c: f"{a} {b} {c}" + " fault" * (i == 5)),
+    "esom.lrn": text(
+        "% 120\n% 4\n% 9\t1\t1\t1\n% Key\ta\tb\tc\n", lambda i, a, b, c: f"{i}\t{a}\t{b}\t{c}"
+    ),
+}
+SPARSE_WRITERS = {
+    "rows.npz": lambda path: sparse.save_npz(path, sparse.coo_array(ROWS)),
+    "rows.libsvm": text("", lambda i, a, b, c: f"{i % 2} 1:{a} 2:{b} 3:{c} # note"),
+    "rows.h5ad": lambda path: anndata(path, sparse.csr_array(ROWS)),
+}
+
+
+@pytest.mark.parametrize("name", [*WRITERS, *SPARSE_WRITERS])
+def test_trains_and_maps_as_the_array_does(name, shell):
+    (WRITERS | SPARSE_WRITERS)[name](name)
+    expected = somcli.train(ROWS, SMALL)
+    shell.train(name, **SMALL)
+    np.testing.assert_allclose(somcli.load("som.h5").weights, expected.weights, atol=1e-5)
+    assert [int(row["node"]) for row in shell.table("map", name)] == expected.map(
+        ROWS
+    ).node.tolist()
+
+
+@pytest.mark.parametrize("name", [name for name in WRITERS if name[-4:] not in (".dat", ".lrn")])
+def test_a_cut_file_is_refused(name, shell):
+    WRITERS[name](name)
+    shell.write(name, (shell.folder / name).read_bytes()[:700])
+    with pytest.raises(InputError, match=name):
+        somcli.train(name)
+
+
+def test_an_ambiguous_file_lists_its_datasets(shell):
+    hdf5("two.h5", first=ROWS, second=ROWS.T)
+    with pytest.raises(InputError, match="/first, /second"):
+        somcli.train("two.h5")
+    with pytest.raises(InputError, match="Did you mean '/second'"):
+        somcli.train("two.h5", {"input": {"dataset": "/secnd"}})
+    assert somcli.train("two.h5", {"input": {"dataset": "second", "sample_axis": 1}}).rows == 120
+
+
+def test_nothing_is_unpickled(shell):
+    np.save("objects.npy", np.array([{}, {}]))
+    with pytest.raises(InputError, match="objects"):
+        somcli.train("objects.npy")
+
+
+def test_anndata_has_names_labels_and_embeddings(shell):
+    anndata("cells.h5ad")
+    summary = shell.train("cells.h5ad", input={"dataset": "X_pca", "label": "kind"})
+    assert (summary["features"], summary["label"]["classes"]) == (
+        ["X_pca_1", "X_pca_2"],
+        ["B", "T"],
+    )
+    assert shell.table("map", "cells.h5ad")[7]["obs_names"] == "cell7"
+
+
+def test_fcs_goes_by_marker_and_compensates_only_on_request(shell):
+    fcs("tube.fcs", spill="2,FL1-A,FL2-A,1,0.25,0,1")
+    config = {"input": {"columns": ["cd3", "FL2-A"]}}
+    assert somcli.train("tube.fcs", config).map("tube.fcs", filled=True).filled == pytest.approx(
+        ROWS[:, :2]
+    )
+    config["input"]["compensate"] = True
+    values = somcli.train("tube.fcs", config).map("tube.fcs", filled=True).filled
+    assert values @ [[1, 0.25], [0, 1]] == pytest.approx(ROWS[:, :2])
+
+
+@pytest.mark.parametrize("version", ["NETCDF3_CLASSIC", "NETCDF4"])
+def test_a_packed_field_with_a_mask(version, shell, rng):
+    field = np.ma.array(1000 + rng.integers(-50, 50, (30, 3, 4)) / 2)
+    field[:, 1, 2] = field[4, 0, 0] = np.ma.masked
+    with netCDF4.Dataset("field.nc", "w", format=version) as file:
+        for name, values in {
+            "time": np.arange(30) * 12,
+            "lat": [50, 40, 30],
+            "lon": [0, 5, 10, 15],
+        }.items():
+            file.createDimension(name, len(values))
+            file.createVariable(name, "f4", (name,))[:] = values
+        file["time"].units = "hours since 2020-02-28"
+        packed = file.createVariable("p", "i2", ("time", "lat", "lon"), fill_value=-999)
+        packed.setncatts({"scale_factor": 0.5, "add_offset": 1000.0, "units": "hPa"})
+        packed[:] = field
+    assert len(shell.train("field.nc", map={"size": [1, 1]})["features"]) == 11
+    assert shell.table("map", "field.nc")[3]["time"] == "2020-02-29T12:00:00"
+    shell("summarize", "field.nc", "-o", "composites.nc")
+    expected = field.mean(axis=0).filled(np.nan)
+    for weights in (
+        xr.load_dataset("som.h5", group="field").weights,
+        xr.load_dataset("composites.nc").p_mean,
+    ):
+        np.testing.assert_allclose(weights[0, 0], expected, rtol=1e-7)
+        assert weights.lat.values.tolist() == [50, 40, 30]
+    shell("plot", "components", "-o", "nodes.png")
+
+
+def test_an_absent_extra_names_its_install_command(shell, monkeypatch):
+    monkeypatch.setitem(sys.modules, "netCDF4", None)
+    with pytest.raises(InputError, match=r"pip install 'somcli\[netcdf\]'"):
+        somcli.train(shell.write("field.nc", "x"))
+
+
+def test_several_files_with_a_seeded_sample_of_each(shell):
+    FRAME[:70].to_csv("part [1].csv", index=False)
+    FRAME[70:][["c", "a", "b"]].to_parquet("part2.parquet")
+    shell.train(["part [1].csv", "part*.parquet"], input={"label": "file"}, **SMALL)
+    assert np.array_equal(somcli.load("som.h5").weights, somcli.train(ROWS, SMALL).weights)
+    assert [row["file"] for row in shell.table("map", "part*")] == ["part [1].csv"] * 70 + [
+        "part2.parquet"
+    ] * 50
+
+    def sampled(seed):
+        return somcli.train(
+            "part*", {"input": {"sample": 20, "label": "file"}, "training": {"seed": seed}}
+        )
+
+    assert sampled(1).labels.counts.sum(axis=0).tolist() == [20, 20]
+    assert (
+        sampled(1).quantization_error
+        == sampled(1).quantization_error
+        != sampled(2).quantization_error
+    )
+
+
+def test_a_libsvm_file_may_lack_or_add_columns(shell):
+    model = somcli.train(
+        shell.write("a.svm", "1 1:2 4:1\n0 2:3\n1 3:1\n"), {"input": {"label": "label"}}
+    )
+    found = model.map(shell.write("b.svm", "2:3\n"))
+    assert (found.node[0], found.label[0]) == (model.map("a.svm").node[1], "0")
+    with pytest.raises(InputError, match="line 2"):
+        somcli.train(shell.write("c.svm", "1 1:2\n0 2:3 oops\n"))

@@ -1,0 +1,27 @@
+#!/bin/sh
+# Draws the pictures of the README and the gallery. `make gallery` trains the examples first.
+set -eu
+draw() {
+    name=$1 model=$2
+    shift 2
+    somcli plot "$@" --quiet -m "out/$model.h5" -o "docs/pictures/$name.png" --dpi 90
+}
+train() {
+    model=$1 config=$2
+    shift 2
+    somcli train "configs/$config.yaml" --quiet --force -o "out/$model.h5" "$@"
+}
+mkdir -p docs/pictures
+
+train clustered penguins --set clusters.k=3
+for kind in components umatrix hits labels clusters tree curve; do
+    draw $kind clustered $kind
+done
+draw rows clustered umatrix data/penguins.csv
+draw mesh mesh mesh
+draw colors colours colors
+draw sphere sphere colors
+draw ring ring components
+
+train tour ring --set map.size=auto --set 'training={algorithm: online}' --set input.path=data/discs.csv
+draw tour tour mesh

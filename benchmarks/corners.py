@@ -79,9 +79,14 @@ def corners():
 
 def sizes():
     report = _reporter("Sizes")
-    for count, features, side in (
-        (1_000_000, 2, 30), (5_000, 10_000, 30), (1_000_000, 32, 2), (200_000, 8, 100), (200_000, 8, 316),
-    ):  # fmt: skip
+    cases = [
+        (1_000_000, 2, 30),
+        (5_000, 10_000, 30),
+        (1_000_000, 32, 2),
+        (200_000, 8, 100),
+        (200_000, 8, 316),
+    ]
+    for count, features, side in cases:
         grid = side, side
         rows = generate(Workload(count, features, grid, min(features, 3)))
         floor, name = _exhaustive(rows, grid), f"{count:,} x {features:,}, {side * side:,} nodes"

@@ -14,7 +14,7 @@ INTRODUCTION = """\
   signal's number after Ctrl-C or SIGTERM. A closed pipe ends quietly with 0.
 - A file appears whole or not at all. `train` replaces only a model that the same config file made
   with the same `--set`s; other commands replace any `-o` file but a model. `--force` lifts both
-  rules. No command writes over its own input.
+  rules. No command writes over its own input, or over the data or config of the model it uses.
 - DATA is any number of paths or globs in [any format](data.md). Every command that takes it also
   takes the reading options listed last, which are the [config keys](config.md#reading) of the same
   names.

@@ -52,7 +52,6 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         del training["n_jobs"]
         is_seed = isinstance(seed, int | np.integer)
         training["seed"] = seed if is_seed else check_random_state(seed).randint(2**31)
-        source["columns"] = "*"  # a column that counts up is a feature here too
         config = {"input": source, "map": grid, "training": training}
         self.model_ = train(rows, config, threads=self._threads)
         self.cluster_centers_ = self.model_.node_weights

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from somcli.errors import InputError
 from somcli.files import replacing
 from somcli.readers import COMPRESSIONS, format_of
 
@@ -20,6 +21,7 @@ log = logging.getLogger("somcli")
 
 _FORMULA = r"^\s*[-=+@\t\r]"
 _SIGNED_NUMBER = r"^[-+]((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)?$"
+_WRITTEN = ("text", "sompak", "parquet", "hdf5")  # .dat is text too
 _ROW_GROUP = 1 << 18
 
 
@@ -35,6 +37,8 @@ class TableWriter:
     def __init__(self, path: str | None, *, raw: bool = False) -> None:
         self._path, self._raw = None if path == "-" else path, raw
         self._format = format_of(path or "")
+        if self._format not in _WRITTEN or Path(path or "").suffix in (".json", ".jsonl"):
+            raise InputError(f"{path}: a table is written as .csv, .tsv, .parquet or .h5.")
         self._separator = "\t" if ".tsv" in Path(path or "").suffixes else ","
 
     def prepare(self, batch: Any) -> Any:

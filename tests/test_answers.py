@@ -218,3 +218,32 @@ def test_the_estimator(rng):
     rows = blobs(rng)
     pipeline = make_pipeline(StandardScaler(), somcli.SOM([3, 4])).fit(rows)
     assert np.array_equal(pipeline.transform(rows).argmin(axis=1), pipeline.predict(rows))
+
+
+def test_a_listed_target_does_not_leak_into_the_features(rng):
+    frame = pd.DataFrame(blobs(rng, 50, 3), columns=list("abc"))
+    model = somcli.train(frame, {"input": {"columns": list("abc"), "target": "c"}})
+    assert (model.features, model.origin["left_out"]) == (["a", "b"], {"c": "target"})
+    assert list(pd.DataFrame(model.map(frame[["a", "b"]]).columns()))[:5] == [
+        "node",
+        "row",
+        "col",
+        "distance",
+        "estimate",
+    ]
+
+
+@pytest.mark.parametrize("kind", [bool, float])
+def test_a_frames_labels_match_those_of_its_csv(kind, rng, tmp_path):
+    frame = pd.DataFrame({"a": rng.normal(size=90), "flag": rng.random(90) < 0.5})
+    frame = frame.assign(kind=(frame.a > 0).astype(kind))
+    frame.to_csv(tmp_path / "data.csv", index=False)
+    model = somcli.train(frame, {"input": {"columns": ["a", "flag"], "label": "kind"}})
+    assert model.score(tmp_path / "data.csv")["accuracy"] == model.score(frame)["accuracy"] > 0.9
+
+
+def test_python_keeps_an_arrays_columns_and_warns_of_a_frames(rng, caplog):
+    rows = np.c_[np.arange(20), rng.random(20)]
+    assert somcli.train(rows).features == ["c1", "c2"]
+    assert somcli.train(pd.DataFrame(rows, columns=["n", "x"])).features == ["x"]
+    assert "n (row numbers)" in caplog.text

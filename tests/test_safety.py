@@ -10,6 +10,7 @@ import zipfile
 import h5py
 import pytest
 
+import somcli
 from somcli import limits
 from tests.conftest import ROOT
 from tests.helpers import blobs
@@ -48,6 +49,11 @@ def test_no_command_writes_over_its_input_or_a_model(shell, model):
         assert "an input" in shell.refusal(*command, "-o", "link.csv", "--force")
     for command in ["map", "data.csv"], ["export"], ["report"]:
         assert "is a model" in shell.refusal(*command, "-o", "som.h5")
+    for name in "data.csv", "config.yaml":
+        assert "an input" in shell.refusal("map", "-", "-o", name, input="")
+    with pytest.raises(somcli.InputError, match="force=True"):
+        somcli.load("som.h5").save("data.csv")
+    assert ".parquet" in shell.refusal("map", "data.csv", "-o", "out.xlsx")
     with open("data.csv") as stream:
         assert "an input" in shell.refusal("map", "-", "-o", "data.csv", stdin=stream)
     assert "no folder" in shell.refusal("train", "config.yaml", "-o", "absent/som.h5")

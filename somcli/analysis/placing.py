@@ -89,7 +89,7 @@ def _position(model: Model, rows: Array, node: Array) -> dict[str, Array]:
 
 
 class Placed:
-    """Each column of `somcli map` as an attribute, such as `node`, `distance` and `label`.
+    """Each answer of `somcli map` as an attribute, such as `node`, `distance` and `label`.
 
     A row with no usable value has -1, NaN or None.
     """
@@ -100,6 +100,21 @@ class Placed:
 
     def __len__(self) -> int:
         return len(self.node)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} placed rows: {', '.join(self.columns())}>"
+
+    def columns(self) -> dict[str, Array]:
+        """Those with one value for each row, as a data frame's constructor takes them."""
+        names = [
+            "node",
+            *self._model.lattice.coordinates(),
+            "distance",
+            *node_answers(self._model),
+            "anomaly",
+        ]
+        every = {name: getattr(self, name) for name in [*names, *self._columns]}
+        return {name: values for name, values in every.items() if values.ndim == 1}
 
     @property
     def anomaly(self) -> Array:

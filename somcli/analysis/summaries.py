@@ -68,6 +68,9 @@ def summarize(
     for word, known in (per, ("node", "cluster")), *((name, STATISTICS) for name in statistics):
         if word not in known:
             raise InputError(f"{word!r} is not a choice. {suggest(word, known)}")
+    if not isinstance(by, str | None):
+        raise InputError("'by' is the name of one column.")
+    columns = [columns] if isinstance(columns, str) else columns
     if per == "cluster" and not model.clusters:
         raise InputError("This model has no clusters. Run 'somcli cluster' first.")
     unit_of = (

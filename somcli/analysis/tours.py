@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from somcli.analysis.order import path_length, path_through
+from somcli.analysis.order import how_far_along, in_path_order, path_length
 from somcli.analysis.reading import Finder, Found, Source
 from somcli.dataset.chunks import dense
 from somcli.errors import InputError
 from somcli.kernels.layout import Array
 from somcli.model.model import Model
+from somcli.parallel import in_order
 
 if TYPE_CHECKING:
     from somcli.analysis.mapping import MapTable
@@ -27,16 +28,12 @@ def order_rows(
         )
 
     def keep(found: Found) -> tuple[Any, ...]:
-        return (
-            table and table.batch(found),
-            dense(found.read.values),
-            dense(found.rows),
-            found.nearest.node,
-        )
+        nodes = found.nearest.node
+        along = how_far_along(dense(found.rows), nodes, model.scaled, model.lattice)
+        return table and table.batch(found), dense(found.read.values), along, nodes
 
-    blocks = list(Finder(model).each(sources, keep, *([table.wanted] if table else [])))
+    blocks = Finder(model).each(sources, keep, *([table.wanted] if table else []))
     batches, *arrays = zip(*blocks, strict=True)
-    values, rows, nodes = map(np.concatenate, arrays)
-    order, _ = path_through(rows, nodes, model.scaled, model.lattice)
-    stops = values[order[: np.count_nonzero(nodes >= 0)]]
-    return list(batches), order, path_length(stops, model.lattice.topology == "ring")
+    values, along, nodes = in_order(np.concatenate, arrays)
+    order = in_path_order(nodes, along)
+    return list(batches), order, path_length(values, order, nodes, model.lattice)

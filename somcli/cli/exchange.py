@@ -48,7 +48,7 @@ def export(
         stem = outputs[0].removesuffix(".wts")
         outputs = [stem + suffix for suffix in exchange.ESOM_SUFFIXES]
     for path in outputs:
-        options.check_output(path, [*paths, *at_hand], force)
+        options.check_output(path, paths, force, model_path)
 
     weights = exchange.squashed(model) if squash else model.node_weights
     if kind == "csv":
@@ -94,5 +94,5 @@ def import_map(
     from somcli import exchange
 
     options.check_output(output, options.files_of([file]), force)
-    exchange.import_map(file, topology, wrap, names).save(output)
+    exchange.import_map(file, topology, wrap, names).save(output, force=True)
     options.log.info(f"Wrote {output}")

@@ -47,7 +47,7 @@ def map_rows(
     from somcli.writers import TableWriter
 
     extras, paths = {name: flags.pop(name) for name in _EXTRAS}, options.files_of(data)
-    options.check_output(output, paths, force)
+    options.check_output(output, paths, force, model_path)
     model, writer = options.open_model(model_path), TableWriter(output, raw=raw)
     finder = Finder(model, device, second=extras["second"])
     table = MapTable(finder, carry or (), extras, with_file=len(paths) > 1)
@@ -87,7 +87,7 @@ def order(
     from somcli.writers import TableWriter
 
     paths = options.files_of(data)
-    options.check_output(output, paths, force)
+    options.check_output(output, paths, force, model_path)
     model, writer = options.open_model(model_path), TableWriter(output, raw=raw)
     table = MapTable(Finder(model), carry or (), {}, with_file=len(paths) > 1)
     batches, rows, length = order_rows(model, options.sources(model, paths, flags), table)

@@ -121,9 +121,11 @@ def training_files(model: "Model", model_path: str) -> list[str]:
     return [os.path.relpath(path) for path in paths] if all(map(Path.is_file, paths)) else []
 
 
-def check_output(path: str | None, inputs: Iterable[str | Path], force: bool) -> None:
+def check_output(
+    path: str | None, inputs: Iterable[str | Path], force: bool, model_path: str = ""
+) -> None:
     """Refuses, before the work starts, a file that must not or cannot be written."""
-    from somcli.model.storage import is_model
+    from somcli.model.storage import is_model, stored_origin
 
     if path in (None, "-"):
         return
@@ -137,6 +139,12 @@ def check_output(path: str | None, inputs: Iterable[str | Path], force: bool) ->
             raise InputError(f"{path} is an input of this command. Write to another file.")
         if is_model(target) and not force:
             raise InputError(f"{path} is a model. Write to another file, or give --force.")
+        origin = stored_origin(model_path) or {}
+        made_from = [*origin.get("files", ()), origin.get("made_by", {}).get("config", "")]
+        if target.resolve() in [
+            (Path(model_path).resolve().parent / n).resolve() for n in made_from
+        ]:
+            raise InputError(f"{path} is an input of the model's training. Write to another file.")
     if (target.is_file() or not target.exists()) and not os.access(
         target.resolve().parent, os.W_OK
     ):

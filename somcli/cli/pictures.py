@@ -63,7 +63,7 @@ def plot(
     model, paths = options.open_model(model_path), options.files_of(data)
     if kind == "mesh":
         paths = paths or options.training_files(model, model_path)
-    options.check_output(output, paths, force)
+    options.check_output(output, paths, force, model_path)
     size = image and tuple(map(int, image.split("x")))
     sources = options.sources(model, paths, flags) if paths else None
     drawing.plot(model, kind, output, sources, dpi, features=features, image=size, path=path)
@@ -83,6 +83,8 @@ def report(model_path: str, output: str, force: bool) -> None:
     """
     from somcli.pictures.report import write_report
 
-    options.check_output(output, [], force)
+    options.check_output(output, [], force, model_path)
+    if Path(output).suffix.lower() not in ("", ".html", ".htm"):
+        raise InputError(f"{output}: a report is an .html file. For a picture, use 'somcli plot'.")
     write_report(options.open_model(model_path), output, Path(model_path).name)
     options.log.info(f"Wrote {output}")

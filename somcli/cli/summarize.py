@@ -45,10 +45,11 @@ def summarize(
     from somcli.writers import TableWriter
 
     paths = options.files_of(data)
-    options.check_output(output, paths, force)
+    options.check_output(output, paths, force, model_path)
     model, on_grid = options.open_model(model_path), format_of(output or "") == "netcdf"
     if on_grid and (columns or not model.encoding.field):
         raise InputError("A .nc output is for a map of a field, without --columns. Write a .csv.")
+    writer = TableWriter(None if on_grid else output, raw=raw)
     sources = options.sources(model, paths, flags)
     summary = summaries.summarize(model, sources, per, columns, by, statistics)
     if summary.unplaced:
@@ -58,4 +59,4 @@ def summarize(
 
         write_composites(model, summary, output)
     else:
-        TableWriter(output, raw=raw).write_columns(summary.columns())
+        writer.write_columns(summary.columns())

@@ -87,7 +87,7 @@ def train(
     if team.share.rank == 0:
         files = [os.path.relpath(Path(path).resolve(), home) for path in data if path != STDIN]
         model.origin |= {"made_by": made_by, "files": files}
-        model.save(output)
+        model.save(output, force=True)
         checkpoint.unlink(missing_ok=True)
         log.info(f"Wrote {output}")
         if as_json or log.isEnabledFor(logging.INFO):

@@ -2,6 +2,7 @@
 
 import codecs
 import dataclasses
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,6 +11,7 @@ from typing import Any
 from somcli import limits
 from somcli.config.values import (
     ConfigError,
+    as_number,
     by_column,
     choice,
     expected,
@@ -99,11 +101,10 @@ class Input(Reading):
 
 def _size(value: Any) -> int | tuple[int, ...]:
     side = whole(1, limits.NODES)
-    if not is_list(value):
-        return int(side(value))
-    if len(value) not in (1, 2):
+    sides = value if is_list(value) else [value]
+    if len(sides) not in (1, 2) or math.isnan(as_number(sides[0])):
         raise expected("[rows, cols] or a node count", value)
-    return tuple(map(side, value)) if len(value) == 2 else int(side(value[0]))
+    return tuple(map(side, sides)) if len(sides) == 2 else int(side(sides[0]))
 
 
 @dataclass(frozen=True, eq=False)

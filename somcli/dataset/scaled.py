@@ -131,7 +131,7 @@ class Dataset:
         if self._target_scale:
             ends = np.array(self.read.extras["target"])[:, None]
             bounds.append((ends - self._target_scale[0]) * self._target_scale[1])
-        return np.hstack(bounds).astype(np.float32).astype(float)
+        return np.hstack(bounds).astype(np.float32).astype(float, "C")
 
     def _encode(self, values: Any, chunk: Chunk, pick: Pick) -> Any:
         if not self._used.all():

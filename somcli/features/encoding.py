@@ -62,7 +62,7 @@ class Columns:
             raise InputError(
                 f"{table.source} has {len(numeric):,} numeric columns, but the map has {count:,} "
                 f"({listing(self.numeric, 8)}). Without names on both sides, columns are matched "
-                "by position: give the same columns, or name them with --names."
+                "by position: give the same columns, in an array as (rows, columns), or name them."
             )
         return numeric
 

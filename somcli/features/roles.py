@@ -12,6 +12,7 @@ from somcli.readers.table import Kind, Table
 
 FILE = "file"  # a text column that every table has: the file that it came from
 FILE_COLUMN = -1
+NAMED_LIKE_AN_ID = "named like an id"
 
 _ID_NAME = re.compile(
     r"(^|[\W_])(id|uuid|guid)\W*$|^id[\W_]|(?-i:[a-z]I[dD])$|^(spec)?objid$|^(index|idx|row|#)$|^no\.$"
@@ -68,12 +69,17 @@ def assign_roles(table: Table, config: Input) -> Roles:
     default_id = table.find("id") if table.row_id is None else table.row_id
     if default_id is not None and default_id not in (*listed, *categorical, *single.values()):
         single.setdefault("id", default_id)
-    if both := excluded & set(categorical):
-        raise ConfigError("input.exclude", f"{names[both.pop()]!r} is also categorical. Keep one.")
+    for role, places in ("exclude", excluded), ("label", {single.get("label", -2)}):
+        if both := places.intersection(categorical):
+            raise ConfigError(
+                f"input.{role}", f"{names[min(both)]!r} is also categorical. Keep one."
+            )
 
     reasons = {at: role for role, at in single.items()} | dict.fromkeys(excluded, "excluded")
     if config.columns:
-        chosen = [at for at in listed if at not in excluded and at not in categorical]
+        # What a map is to predict must not also choose the node.
+        taken = {*excluded, *categorical, *(at for role, at in single.items() if role != "id")}
+        chosen = [at for at in listed if at not in taken]
         reasons = dict.fromkeys(range(len(table.names)), "not listed") | reasons
     else:
         free = [at for at in range(len(table.names)) if at not in reasons and at not in categorical]
@@ -102,4 +108,4 @@ def _unfit(table: Table, at: int) -> str | None:
     if table.kinds[at] != Kind.NUMBER:
         return str(table.kinds[at].value)
     is_matrix = table.field or table.sparse
-    return "named like an id" if not is_matrix and _ID_NAME.search(table.names[at]) else None
+    return NAMED_LIKE_AN_ID if not is_matrix and _ID_NAME.search(table.names[at]) else None

@@ -1,5 +1,6 @@
 """Reads chosen columns of a table, with missing values marked and infinite ones refused."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -39,10 +40,18 @@ class Coded(NamedTuple):
     names: list[str]
 
     def among(self, known: dict[str, int]) -> Array:
-        """The codes of another list of names."""
-        return np.array([*(known.get(name, -1) for name in self.names), -1], np.int32)[
-            self.codes[:]
-        ]
+        """The codes of another list of names. `7.0` matches `7` and `True` matches `true`."""
+        codes = [known.get(name, -1) for name in self.names]
+        if -1 in codes:
+            alike = {_spelled_plainly(name): code for name, code in known.items()}
+            codes = [known.get(name, alike.get(_spelled_plainly(name), -1)) for name in self.names]
+        return np.array([*codes, -1], np.int32)[self.codes[:]]
+
+
+def _spelled_plainly(name: str) -> str:
+    return (
+        name.lower() if name.lower() in ("true", "false") else re.sub(r"^(-?\d+)\.0*$", r"\1", name)
+    )
 
 
 def coded(text: Any, missing: Sequence[str]) -> Coded:

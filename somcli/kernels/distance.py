@@ -56,7 +56,7 @@ def _means(row: Array, node: Array) -> tuple[float, float]:
     for k in range(0, len(row), LANES):
         x, counted = _counted(row, k)
         xs += x
-        ws += load(node, k) * counted
+        ws += counted * convert(load(node, k), np.float64)
         count += counted
     return total(xs) / total(count), total(ws) / total(count)
 
@@ -128,17 +128,6 @@ def record(found: Nearest, i: int, leaders: Any, distance: float) -> None:
 
 
 @kernel
-def scan(rows: Array, weights: Array, metric: int, found: Nearest) -> int:
-    """The search with no screen, for incomplete rows under cosine and correlation."""
-    for i in range(len(rows)):
-        leaders = NOBODY
-        for node in range(len(weights)):
-            leaders = ranked(leaders, measure(rows[i], weights[node], metric), node)
-        record(found, i, leaders, leaders[0])
-    return 0
-
-
-@kernel
 def to_nodes(rows: Array, weights: Array, metric: int, nodes: Array, out: Array) -> int:
     """`out[i, j]`: the distance from row `i` to `nodes[i, j]`, or to node `j` if none are given."""
     for i in range(len(rows)):
@@ -168,3 +157,17 @@ def direction(row: Array, centred: bool, origin: Array, gain: float, out: Array)
         moved = (unit - convert(load(origin, k), np.float64)) * gain
         store(out[: len(row)], k, convert(moved, np.float32))
     return total(squares) > 0
+
+
+@kernel
+def unit_over_present(row: Array, centred: bool, unit: Array, mask: Array) -> None:
+    """The row's direction over the root of its count of values; and 1 / count where it has one."""
+    mean, count, squares = _means(row, row)[0] if centred else 0.0, count_present(row), splat(0.0)
+    for k in range(0, len(row), LANES):
+        x, counted = _counted(row, k)
+        squares += (x - mean) * (x - mean) * counted
+    shrink = 1 / np.sqrt(total(squares) * count)
+    for k in range(0, len(row), LANES):
+        x, counted = _counted(row, k)
+        store(unit, k, convert((x - mean) * counted * shrink, np.float32))
+        store(mask, k, convert(counted / count, np.float32))

@@ -91,6 +91,11 @@ def _squares(builder: Any, sums: Any, x: Any, w: Any) -> Any:
     return builder.bitcast(added, _INTEGERS)
 
 
+def _float_products(builder: Any, sums: Any, x: Any, w: Any) -> Any:
+    factors = (builder.bitcast(value, _FLOATS) for value in (x, w, sums))
+    return builder.bitcast(llvm(builder, "fmuladd.{}", _FLOATS, *factors), _INTEGERS)
+
+
 def _present_differences(builder: Any, sums: Any, x: Any, w: Any) -> Any:
     value = builder.bitcast(x, _FLOATS)
     is_present = builder.fcmp_ordered("==", value, value)
@@ -104,6 +109,7 @@ def _largest(builder: Any, sums: Any, x: Any, w: Any) -> Any:
 
 
 add_products = _accumulator(_products)
+add_float_products = _accumulator(_float_products)
 add_squares = _accumulator(_squares)
 add_differences = _accumulator(_differences)
 add_present_differences = _accumulator(_present_differences)

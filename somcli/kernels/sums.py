@@ -12,6 +12,7 @@ from somcli.kernels.vector import (
     load,
     maximum,
     minimum,
+    prefetch,
     reinterpret,
     splat,
     store,
@@ -21,6 +22,7 @@ from somcli.kernels.vector import (
 # Adding this to a float64 below 2**51 leaves it, rounded to an integer, in the low bits.
 _SHIFT = 1.5 * 2.0**52
 _SHIFT_BITS = int(np.float64(_SHIFT).view(np.int64))
+_SPARE_BITS = 12
 _ALL = (1 << LANES) - 1
 
 
@@ -50,8 +52,10 @@ def add_rows(
         node, weight = nodes[i], weights[i] if len(weights) else 1.0
         if node < 0:
             continue
+        ahead = order[min(at + 2, len(rows) - 1)] if len(order) else at + 8
         count = weight * units[features]
         for k in range(0, features, LANES):
+            prefetch(rows, ahead * features + k)
             x = convert(load(rows[i], k), np.float64)
             _add_rounded(sums[node], k, where(x == x, x * load(units, k) * weight, 0))
             if counts.shape[1] == features:
@@ -144,4 +148,23 @@ def squares(
             pulled = off * off * mass[node] + load(spread[node], k)
             for at, term in enumerate((splat(1.0), about, about * about, apart * apart, pulled)):
                 store(out[at], k, load(out[at], k) + where(x == x, term, 0))
+    return 0
+
+
+@kernel
+def means(smoothed: Array, earlier: Array, low: Array, high: Array, out: Array) -> int:
+    """Each node's sums over its counts, which follow them; `earlier` where a count is 0.
+
+    Nodes that one node's rows alone reach are equal but for rounding. Dropping the last bits
+    makes that a true tie, which every processor and device breaks alike.
+    """
+    features = out.shape[1]
+    for node in range(len(out)):
+        sums, counts = smoothed[node, :features], smoothed[node, features:]
+        for k in range(0, features, LANES):
+            count = load(counts, k) if len(counts) > 1 else splat(counts[0])
+            mean = load(sums, k) / count
+            coarse = mean * (2**_SPARE_BITS + 1)
+            mean = minimum(maximum(coarse - (coarse - mean), load(low, k)), load(high, k))
+            store(out[node], k, where(count > 0, mean, load(earlier[node], k)))
     return 0

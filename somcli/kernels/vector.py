@@ -187,6 +187,8 @@ def bit_count(_: Any, value: Any) -> Any:
 def convert(_: Any, a: Any, to: Any) -> Any:
     """Each lane as another type of number, such as `np.float64`."""
     source, target = a.dtype, to.instance_type
+    if source == target:
+        return a(a, to), lambda c, i, s, v: v[0]
     wider = target.bitwidth > source.bitwidth
     method = {
         (True, True): "fpext" if wider else "fptrunc",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from somcli.config.schema import METRICS
+from somcli.errors import InputError
 from somcli.features.encoding import Features
 from somcli.kernels.layout import CHEBYSHEV, COSINE, MANHATTAN, Array
 from somcli.lattice import Lattice
@@ -120,9 +121,14 @@ class Model:
         self.clusters = find_clusters(self, k, method, connected)
         return self.clusters.of_node.reshape(self.lattice.shape)
 
-    def save(self, path: str | Path) -> None:
-        from somcli.model.storage import save
+    def save(self, path: str | Path, *, force: bool = False) -> None:
+        """Replaces an earlier model, but any other file only with `force`."""
+        from somcli.model.storage import is_model, save
 
+        if not force and Path(path).is_file() and Path(path).stat().st_size and not is_model(path):
+            raise InputError(
+                f"{path} exists and is not a somcli model. Pass force=True to replace it."
+            )
         save(self, path)
 
 

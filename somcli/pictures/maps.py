@@ -9,16 +9,17 @@ from matplotlib.colors import Normalize, PowerNorm, to_rgb, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
+from scipy.spatial import KDTree
 
 from somcli.analysis.nodes import nearest_among
 from somcli.errors import InputError
 from somcli.kernels.layout import Array
 from somcli.pictures.scene import EMPTY, Scene, label_box, shortened
 from somcli.pictures.thumbnails import nodes
-from somcli.pictures.views import View, features_named, palette_for
+from somcli.pictures.views import PALETTE, View, features_named, palette_for
 
 _MOST_PLANES, _MOST_CELLS = 64, 1_000_000
-_MOST_NAMED = 40
+_MOST_NAMED = 60
 
 
 def umatrix(scene: Scene) -> Any:
@@ -72,7 +73,9 @@ def components(scene: Scene) -> Any:
         axes = figure.add_subplot(rows, cols, place)
         axes.set_title(shortened(model.features[at], 32), fontsize=10)
         cells = scene.draw_cells(axes, values=model.node_weights[:, at], cmap="viridis")
-        scene.colour_bar(axes, cells, ticks=MaxNLocator(4)).ax.tick_params(labelsize=8)
+        scene.colour_bar(
+            axes, cells, ticks=MaxNLocator(2 if height < width / 1.9 else 4)
+        ).ax.tick_params(labelsize=8)
         scene.draw_rows(axes)
     return figure
 
@@ -82,30 +85,25 @@ def labels(scene: Scene) -> Any:
     if known is None:
         raise InputError("This model has no labels. Train it with input.label.")
     majority = known.majority
-    shown = np.argsort(-known.counts.sum(axis=0), kind="stable")
-    shown = np.sort(shown[np.isin(shown, majority)][:_MOST_NAMED])
-    colours = np.full((len(known.classes) + 1, 3), to_rgb("#bbbbbb"))
-    colours[shown], colours[-1] = to_rgba_array(palette_for(len(shown)))[:, :3], to_rgb(EMPTY)
-    names = [shortened(known.classes[at]) for at in shown]
-    longest = max(map(len, [*names, "no labelled rows"]))
-    figure, axes = scene.figure(
-        f"Majority {shortened(known.column)}", (0.7 + 0.08 * longest) * (1 + (len(shown) > 20))
-    )
+    shown = np.unique(majority[majority >= 0])
+    colours = np.full((len(known.classes) + 1, 3), to_rgb(EMPTY))
+    colours[shown] = to_rgba_array(palette_for(len(shown)))[:, :3]
+    names = {at: shortened(known.classes[at]) for at in shown.tolist()}
+    keys = names | ({-1: "no labelled rows"} if (majority < 0).any() else {})
+    has_legend = len(shown) <= len(PALETTE)  # past that, colours come round again
+    beside = 0.7 + 0.08 * max(map(len, keys.values())) if has_legend else 0.2
+    figure, axes = scene.figure(f"Majority {shortened(known.column)}", beside)
     scene.draw_cells(axes, colours=colours[majority])
     scene.draw_borders(axes, majority[nearest_among(scene.model, majority >= 0)])
     if len(shown) > 7:  # too many to tell by colour alone
-        _name_groups(scene, axes, majority, dict(zip(shown, names, strict=True)))
-    keys = dict(zip(shown, names, strict=True)) | (
-        {-1: "no labelled rows"} if (majority < 0).any() else {}
-    )
-    patches = [Patch(color=colours[at]) for at in keys]
-    figure.legend(
-        patches,
-        keys.values(),
-        loc="outside right center",
-        frameon=False,
-        ncols=1 + (len(shown) > 20),
-    )
+        largest = np.argsort(-np.bincount(majority + 1)[1:], kind="stable")[:_MOST_NAMED]
+        _name_groups(
+            scene, axes, majority, {at: names[at] for at in largest.tolist() if at in names}
+        )
+    if has_legend:
+        figure.set_figheight(max(figure.get_figheight(), 0.24 * len(keys) + 0.3))
+        patches = [Patch(color=colours[at]) for at in keys]
+        figure.legend(patches, keys.values(), loc="outside right center", frameon=False)
     scene.draw_rows(axes)
     return figure
 
@@ -122,18 +120,27 @@ def clusters(scene: Scene) -> Any:
     scene.draw_borders(axes, found.of_node)
     if is_empty.any():
         figure.supxlabel("Paler cells have no hits.", fontsize=8)
-    _name_groups(scene, axes, found.of_node, {at: str(at) for at in range(min(count, 100))})
+    _name_groups(scene, axes, found.of_node, {at: str(at) for at in range(min(count, _MOST_NAMED))})
     scene.draw_rows(axes)
     return figure
 
 
 def _name_groups(scene: Scene, axes: Any, groups: Array, names: dict[int, str]) -> None:
-    """Each name goes on the group's own cell nearest to its middle."""
+    """Each name goes on the cell that has the most of its own group close around it."""
     for group, name in names.items():
         centres = scene.cells.centres[groups == group]
-        place = centres[np.linalg.norm(centres - np.median(centres, axis=0), axis=1).argmin()]
+        some = centres[:: len(centres) // 200 + 1]
+        apart, _ = KDTree(centres).query(some, [len(centres) // 3 + 1])
+        place = some[
+            (apart[:, 0] + 0.05 * np.linalg.norm(some - some.mean(axis=0), axis=1)).argmin()
+        ]
         axes.text(
-            *place, shortened(name, 14), ha="center", va="center", fontsize=9, bbox=label_box()
+            *place,
+            shortened(name, 14),
+            ha="center",
+            va="center",
+            fontsize=9 if len(names) <= 20 else 6,
+            bbox=label_box(),
         )
 
 

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 from importlib.resources import files
+from pathlib import Path
 from string import Template
 from typing import Any
 
@@ -55,9 +56,7 @@ def _content(model: Model, title: str) -> dict[str, Any]:
     content = {
         "title": title,
         "summary": summary(model),
-        "config": yaml.safe_dump(
-            model.config, sort_keys=False, default_flow_style=None, allow_unicode=True
-        ),
+        "config": _settings(model),
         "history": {name: np.nan_to_num(values).tolist() for name, values in model.history.items()},
         "topology": lattice.topology,
         "shape": lattice.shape,
@@ -84,6 +83,17 @@ def _content(model: Model, title: str) -> dict[str, Any]:
     if model.clusters:
         content["clusters"] = _packed(model.clusters.of_node)
     return content
+
+
+def _settings(model: Model) -> str:
+    """A report is passed around, so it names files without their folders."""
+    source, training = dict(model.config["input"]), dict(model.config["training"])
+    if "path" in source:
+        source["path"] = [Path(path).name for path in source["path"]]
+    if "init" in training:
+        training["init"] = Path(training["init"]).name
+    config = model.config | {"input": source, "training": training}
+    return yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
 
 
 def _replay(model: Model) -> dict[str, Any]:

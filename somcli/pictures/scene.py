@@ -114,9 +114,9 @@ class Scene:
             return
         for colour, width in ("black", 2.0), ("white", 1.0):
             axes.plot(*points.T, color=colour, linewidth=width, solid_joinstyle="round")
-        for at, marker, word in (0, "o", "first row"), (-1, "s", "last row"):
+        for at, marker, word, up in (0, "o", "first row", 10), (-1, "s", "last row", -18):
             axes.plot(*points[at], marker, color="#d55e00", markeredgecolor="white", markersize=9)
-            axes.annotate(word, points[at], (7, 7), textcoords="offset points", bbox=label_box())
+            axes.annotate(word, points[at], (7, up), textcoords="offset points", bbox=label_box())
 
 
 def label_box() -> dict[str, Any]:

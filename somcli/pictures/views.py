@@ -1,6 +1,7 @@
 """What plots and the report both need: a palette, and the weights seen in few dimensions."""
 
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 
 import numpy as np
 
@@ -23,10 +24,16 @@ def palette_for(count: int) -> list[str]:
 def features_named(model: Model, names: Sequence[str]) -> list[int]:
     places = {name.casefold(): at for at, name in enumerate(model.features)}
     places |= {name: at for at, name in enumerate(model.features)}
+    found = []
     for name in names:
-        if name not in places and name.casefold() not in places:
+        at = places.get(name, places.get(name.casefold()))
+        matches = (
+            [at] if at is not None else [places[n] for n in model.features if fnmatchcase(n, name)]
+        )
+        if not matches:
             raise InputError(f"The map has no feature {name!r}. {suggest(name, model.features)}")
-    return [places.get(name, places.get(name.casefold(), 0)) for name in names]
+        found += matches
+    return found
 
 
 class View:
@@ -34,11 +41,9 @@ class View:
 
     def __init__(self, model: Model, count: int, names: Sequence[str] | None = None) -> None:
         self._model, self._count = model, count
-        if names and len(names) != count:
-            raise InputError(
-                f"This picture shows {count} features, and --features lists {len(names)}."
-            )
         self._chosen = features_named(model, names) if names else list(range(len(model.features)))
+        if names and len(self._chosen) != count:
+            raise InputError(f"This picture shows {count} features, not {len(self._chosen)}.")
         self.is_principal = len(self._chosen) > count
         if self.is_principal:
             self._mean = model.scaled.mean(axis=0)

@@ -204,9 +204,11 @@ def table_of(data: Any, options: Reading) -> Table:
         raise InputError(f"The data is no array of numbers: {error}.") from None
     if array.dtype.names:
         return ArrayTable(source, options, columns={n: array[n] for n in array.dtype.names})
-    return samples_table(
+    table = samples_table(
         source, options, array if np.ma.isMaskedArray(array) else np.asarray(array)
     )
+    table.kinds = [Kind.NUMBER] * len(table.names)  # a caller's array is all meant
+    return table
 
 
 def _column_of(series: Any) -> Any:

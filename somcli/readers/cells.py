@@ -61,7 +61,7 @@ def kind_of_cells(cells: Iterable[str | None], name: str, missing: Sequence[str]
 
 def kind_of_column(column: Any, name: str, missing: Sequence[str]) -> Kind:
     """For the start of an Arrow column of any type."""
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    kind = column.type
     if pa.types.is_null(kind):
         return Kind.EMPTY
     if _is_numeric(kind):
@@ -70,8 +70,8 @@ def kind_of_column(column: Any, name: str, missing: Sequence[str]) -> Kind:
         if not may_count:
             return Kind.NUMBER
         return kind_of_numbers(np.asarray(_as_floats(column), float), name)
-    if "string" not in str(kind):
-        return Kind.TEXT
+    if "string" not in str(kind) or pa.types.is_dictionary(kind):
+        return Kind.OTHER
     cells = column.to_pylist()
     filled = [cell for cell in cells if cell and cell.strip() not in missing]
     return kind_of_cells(filled[:1000], name, missing)
@@ -134,6 +134,8 @@ def as_numbers(column: Any, name: str, options: Reading, where: Callable[[int], 
         return cells.cast(pa.float64())
     except pa.ArrowInvalid:
         cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2212", "-")
+        if pc.all(pc.match_substring_regex(cells, "(?i)^(true|false)$")).as_py():
+            return cells.cast(pa.bool_()).cast(pa.float64())
         cells = pc.utf8_ltrim(cells, "=")  # a tied rank, or a spreadsheet's formula for a number
     try:
         return cells.cast(pa.float64())
@@ -170,5 +172,5 @@ def _fix(cell: str, options: Reading) -> str:
         return "Write it as a plain number, with any minus sign in front and no unit or brackets."
     return (
         "Mend it, list it under input.missing (or --missing), "
-        "or leave the column out with input.exclude."
+        "or leave the column out (in training, with input.exclude)."
     )

@@ -21,6 +21,7 @@ class Kind(Enum):
     NUMBER = "numbers"
     COUNTER = "row numbers"
     TEXT = "text"
+    OTHER = "not numbers"  # such as dates and categories
     EMPTY = "empty"
     ANNOTATION = "annotation"  # beside the matrix that the format means as features
 

@@ -7,15 +7,9 @@ import numpy as np
 
 from somcli.kernels import call
 from somcli.kernels.cpu import GROUP
-from somcli.kernels.layout import (
-    COSINE,
-    EUCLIDEAN,
-    HAS_GAPS,
-    Array,
-    Nearest,
-)
+from somcli.kernels.layout import COSINE, EUCLIDEAN, HAS_GAPS, LANES, Array, Nearest, aligned, tiled
 from somcli.parallel import in_order, spans
-from somcli.search.codebook import build_codebook
+from somcli.search.codebook import build_codebook, unit_vectors
 from somcli.search.scratch import scratch_for
 from somcli.search.sparse import build_sparse_book, find_sparse
 
@@ -81,15 +75,21 @@ class Search:
         if self.metric < COSINE:
             self._screen(rows, found, _NONE, gaps=True)
             return
-        # Each pattern of gaps would need the nodes normalised afresh, so there is no screen.
-        for span in spans(len(rows), _MOST_WORK // 100 // self.weights.size + 1):
-            part = Nearest(*(array[span] for array in found))
-            call("distance.scan", rows[span], self.weights, self.metric, part)
+        tiles, group = self._book("directions"), aligned((2, GROUP, rows.shape[1]), np.float32)
+        lower, every = (
+            aligned((len(tiles) + 1, GROUP, LANES), np.float32),
+            np.arange(GROUP, dtype=np.int32),
+        )
+        call("angles.nearest", rows, self.weights, self.metric, tiles, group, every, lower, found)
 
     def _book(self, kind: str) -> Any:
         with self._building:
             if kind == "sparse" and kind not in self._books:
                 self._books[kind] = build_sparse_book(self.weights, self.metric)
+            elif kind == "directions" and kind not in self._books:
+                self._books[kind] = tiled(
+                    unit_vectors(self.weights, self.metric)[0].astype(np.float32)
+                )
             elif kind not in self._books:
                 self._books[kind] = build_codebook(
                     self.weights, self.metric, gaps=kind == "gaps", compact=self._compact

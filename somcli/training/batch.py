@@ -5,7 +5,9 @@ import math
 import numpy as np
 
 from somcli.dataset.chunks import spread_out
+from somcli.kernels import call
 from somcli.kernels.layout import Array
+from somcli.parallel import run_all, spans
 from somcli.search.cpu import Search
 from somcli.training.plan import Plan
 from somcli.training.probe import Probe
@@ -17,7 +19,6 @@ from somcli.training.state import Epoch, State
 TOPOGRAPHIC_GOAL = 0.10
 _ROWS_PER_NEIGHBORHOOD = 40
 _LEAST_SAMPLE = 8192  # so that a rare population still has rows in it
-_SPARE_BITS = 12
 _FIRST_STRIDE = 0.15
 _TUNING_RANGE = (0.3, 1.6)  # of the radius at which the schedule ends
 
@@ -53,17 +54,13 @@ class BatchLearner:
         counts = self._runner.count_columns
         exact = plan.training.sampling == "all"
         smoothed = smooth(sums, counts, plan.neighborhood, radius, exact=exact)
-        mass = smoothed[:, -counts:]
-        weights = smoothed[:, :-counts] / np.where(mass > 0, mass, 1)
-        # Nodes that one node's rows alone reach are equal but for rounding. Dropping the last bits
-        # makes that a true tie, which every processor and device breaks alike.
-        coarse = weights * (2**_SPARE_BITS + 1)
-        weights -= coarse
-        weights += coarse
-        np.clip(weights, data.low, data.high, weights)  # a mean lies there, bar rounding
-        if not np.all(mass > 0):
-            weights = np.where(mass > 0, weights, state.weights)
-        weights = np.ascontiguousarray(weights)
+        smoothed, weights = np.ascontiguousarray(smoothed), np.empty(state.weights.shape)
+        run_all(
+            lambda s: call(
+                "sums.means", smoothed[s], state.weights[s], data.low, data.high, weights[s]
+            ),
+            spans(len(weights), 2**19 // weights.shape[1] + 1),
+        )
         done = state.done + 1
         next_rows = self._sample_size(done, self._radii[min(done, self._scheduled - 1)])
         errors = self._probe.errors(self.search(weights, next_rows * (done < plan.length)))

@@ -50,7 +50,8 @@ def train_runs(
         learner = kind(plan, runner, probe, seed)
         marks = learner.snapshot_marks()
         state = checkpoint.states.get(number) or _with_snapshot(
-            State(initial_weights(init, plan.lattice, data, summary, seed)), marks
+            State(np.ascontiguousarray(initial_weights(init, plan.lattice, data, summary, seed))),
+            marks,
         )
         while state.done < plan.length and not stopped.is_set():
             stop = min([learner.next_stop(state.done), *(m for m in marks if m > state.done)])

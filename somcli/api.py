@@ -63,6 +63,4 @@ def train(
     left_out = model.origin["left_out"].items()
     if unasked := [f"{name} ({why})" for name, why in left_out if why in _NUMERIC_REASONS]:
         log.warning(f"Left out: {listing(unasked)}. List input.columns to train on them.")
-    if is_path:
-        model.origin["path"] = Path(data).name  # so that the same file is read the same way
     return model

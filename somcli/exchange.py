@@ -16,7 +16,7 @@ from somcli.files import replacing
 from somcli.kernels.layout import Array
 from somcli.lattice import Sheet, make_lattice
 from somcli.model.model import Model
-from somcli.readers.encoding import decode
+from somcli.readers.charsets import decode
 from somcli.readers.table import default_names, reading
 
 log = logging.getLogger("somcli")

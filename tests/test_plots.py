@@ -4,7 +4,7 @@ import pytest
 from matplotlib.image import imread
 
 import somcli
-from somcli.analysis.reading import tables_of
+from somcli.analysis.sources import tables_of
 from somcli.cli.pictures import KINDS
 from somcli.lattice import make_lattice
 from somcli.pictures.cells import cells_of

@@ -151,6 +151,49 @@ def test_what_cannot_be_read_is_named(content, words, settled_by, shell):
     assert settled_by is None or len(read("data.csv", **settled_by)[0]) >= 2
 
 
+@pytest.mark.parametrize(
+    ("content", "features", "last"),
+    [
+        (
+            "time,a,b\n01 Jan 2024 10:00,1,2\n02 Jan 2024 11:00,3,4\n03 Jan 2024 12:00,3,5\n",
+            "a b",
+            [3, 5],
+        ),
+        ("date\ta\tb\n01 Jan 2024\t1\t2\n02 Jan 2024\t7\t4\n03 Jan 2024\t3\t5\n", "a b", [3, 5]),
+        ("01 Jan 2024\t1\t2\n02 Jan 2024\t7\t4\n03 Jan 2024\t3\t5\n", "c2 c3", [3, 5]),
+        ("date,x\n1 Jan 2024,5\n2 Jan 2024,7\n3 Jan 2024,2\n", "x", [2]),
+        ("x y\n1,5 2,5\n0,5 1,25\n3,5 5,5\n", "x y", [3.5, 5.5]),
+        ("country,2021,2020\nA,0.5,0.2\nB,0.1,0.9\nC,3,5\n", "2021 2020", [3, 5]),
+        ("name a b\n#1 1 2\n# a note\nx 3 4\n#3x 3 5\n", "a b", [3, 5]),
+        ("#ff0000,255,0\n#00ff00,0,255\nblack,3,5\n", "c2 c3", [3, 5]),
+        ("setosa,,\nx,5,6\ny,3,5\n", "c2 c3", [3, 5]),
+        ("a,b,rating\n1,2,good\n3,4,poor\n3,5,average\n", "a b", [3, 5]),
+        ("Station,Oslo\n\na,b\n1.5,2\n3,4\n3,5\n", "a b", [3, 5]),
+    ],
+)
+def test_three_rows_that_could_be_misread(content, features, last, shell):
+    names, values = read(shell.write("data.csv", content))
+    assert (names, len(values), values[-1].tolist()) == (features.split(), 3, last)
+
+
+def test_reading_keys_carry_over_only_to_files_of_the_same_layout(shell):
+    content = "Run,1\nUnit,2\na;b\n1.200;5\n3.400;7\n"
+    shell.train(shell.write("data.csv", content), input={"skip": 2, "thousands": "."})
+    alike = shell.table("map", "-", "--filled", input=content.replace("Run,1", "Run,9"))
+    other = shell.table("map", "-", "--filled", input="a,b\n1.200,2\n3,4\n5,1\n7,7\n")
+    assert ([row["a"] for row in alike], [row["a"] for row in other]) == (
+        ["1200", "3400"],
+        ["1.2", "3", "5", "7"],
+    )
+
+
+def test_a_column_that_only_a_later_file_fills(shell):
+    shell.write("1.csv", "a,b,c\n1,,\n3,,\n")
+    shell.write("2.csv", "a,b,c\n1,2,\n3,5,\n")
+    model = somcli.train("?.csv")
+    assert (model.features, model.origin["left_out"]) == (["a", "b"], {"c": "empty"})
+
+
 def test_flags_settle_a_file_when_mapping(shell):
     shell.train(shell.write("clean.csv", CLEAN))
     odd = shell.write("odd.csv", f"{HEADER}\n,mm,mm\n{BODY}Total,1,1\n")

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from somcli.analysis.finder import Finder, Found
 from somcli.analysis.nodes import node_answers
 from somcli.analysis.placing import row_answers
-from somcli.analysis.reading import Finder, Found
 from somcli.features.roles import FILE, FILE_COLUMN, find_columns
 from somcli.readers.table import Table
 from somcli.writers import as_column

@@ -1,50 +1,40 @@
-"""The path through rows that a line or ring lays out."""
+"""The rows of any data, in order along a line or ring."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from somcli.analysis.finder import Finder, Found
+from somcli.analysis.path import how_far_along, in_path_order, path_length
+from somcli.analysis.sources import Source
+from somcli.dataset.chunks import dense
+from somcli.errors import InputError
 from somcli.kernels.layout import Array
-from somcli.lattice import Lattice
-from somcli.parallel import in_order, spans
+from somcli.model.model import Model
+from somcli.parallel import in_order
+
+if TYPE_CHECKING:
+    from somcli.analysis.mapping import MapTable
 
 
-def how_far_along(rows: Array, nodes: Array, weights: Array, lattice: Lattice) -> Array:
-    """How far each row lies from its node, heading from the node before to the node after."""
-    index = np.arange(-1, lattice.count + 1)
-    index = (
-        index % lattice.count if lattice.topology == "ring" else index.clip(0, lattice.count - 1)
-    )
-    heading = weights[index[2:]] - weights[index[:-2]]
-    offsets = rows - weights.take(nodes, axis=0)
-    offsets[np.isnan(offsets)] = 0
-    return np.einsum("ij,ij->i", offsets, heading.take(nodes, axis=0))
-
-
-def in_path_order(nodes: Array, along: Array) -> Array:
-    """Rows with no node come last."""
-    by_place = np.argsort(along, kind="stable")
-    keys = nodes.astype(
-        np.uint16 if nodes.max(initial=0) < 2**16 - 1 else np.uint32
-    )  # sorts faster
-    return by_place[np.argsort(keys[by_place], kind="stable")]
-
-
-def path_length(rows: Array, order: Array, nodes: Array, lattice: Lattice) -> float:
-    """Through the rows that have a node; on a ring, back to the first."""
-    stops = order[: np.count_nonzero(nodes >= 0)]
-    stops = np.append(stops, stops[: int(lattice.topology == "ring")])
-
-    def length(span: slice) -> float:
-        legs = np.diff(
-            rows.take(stops[span.start : span.stop + 1], axis=0).astype(float, copy=False), axis=0
+def order_rows(
+    model: Model, sources: Iterable[Source], table: "MapTable | None" = None
+) -> tuple[list[Any], Array, float]:
+    """The table's batches, the rows' order, and the path's length in the data's own units."""
+    if model.lattice.topology not in ("line", "ring"):
+        raise InputError(
+            f"Rows are ordered along a line or a ring, and this map is {model.lattice.describe()}. "
+            "Train with 'topology: ring'."
         )
-        legs[np.isnan(legs)] = 0
-        return float(np.sqrt(np.einsum("ij,ij->i", legs, legs)).sum())
 
-    return float(sum(in_order(length, spans(len(stops), 2**17 // max(rows.shape[1], 1) + 1))))
+    def keep(found: Found) -> tuple[Any, ...]:
+        nodes = found.nearest.node
+        along = how_far_along(dense(found.rows), nodes, model.scaled, model.lattice)
+        return table and table.batch(found), dense(found.read.values), along, nodes
 
-
-def path_through(
-    rows: Array, nodes: Array, weights: Array, lattice: Lattice
-) -> tuple[Array, float]:
-    order = in_path_order(nodes, how_far_along(rows, nodes, weights, lattice))
-    return order, path_length(rows, order, nodes, lattice)
+    blocks = Finder(model).each(sources, keep, *([table.wanted] if table else []))
+    batches, *arrays = zip(*blocks, strict=True)
+    values, along, nodes = in_order(np.concatenate, arrays)
+    order = in_path_order(nodes, along)
+    return list(batches), order, path_length(values, order, nodes, model.lattice)

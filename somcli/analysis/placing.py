@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from somcli.analysis.finder import Finder, Found
 from somcli.analysis.nodes import node_answers
-from somcli.analysis.reading import Finder, Found, tables_of
+from somcli.analysis.sources import tables_of
 from somcli.dataset.chunks import dense
 from somcli.errors import InputError, suggest
 from somcli.kernels.layout import COSINE, Array

@@ -1,13 +1,15 @@
 """A map's quality on any data."""
 
+import logging
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from somcli.analysis.finder import Finder, Found
 from somcli.analysis.nodes import node_answers
-from somcli.analysis.reading import Finder, Found, Source
+from somcli.analysis.sources import Source
 from somcli.dataset.chunks import dense
 from somcli.errors import InputError
 from somcli.features.selection import coded, positions
@@ -21,7 +23,9 @@ from somcli.team import Team
 from somcli.training.neighborhoods import Neighborhood
 from somcli.training.smoothing import smooth
 
-_SUMS = ("rows", "labelled", "right", "targets", "squared_error")
+log = logging.getLogger("somcli")
+
+_SUMS = ("rows", "labelled", "unseen", "right", "targets", "squared_error")
 
 
 def score(model: Model, sources: Iterable[Source]) -> dict[str, Any]:
@@ -44,8 +48,9 @@ def score(model: Model, sources: Iterable[Source]) -> dict[str, Any]:
             given = coded(found.read.texts[0], missing)
             known = (given.codes >= 0) & (node >= 0)
             guess = model.labels.majority[answers["label_node"]][node]
-            sums["labelled"] = known.sum()
-            sums["right"] = (known & (given.among(positions(model.labels.classes)) == guess)).sum()
+            truth = given.among(positions(model.labels.classes))
+            sums["labelled"], sums["unseen"] = known.sum(), (known & (truth < 0)).sum()
+            sums["right"] = (known & (truth == guess)).sum()
         if found.read.extras.size:
             errors = (found.read.extras[:, 0] - answers["estimate"][node])[node >= 0]
             sums["targets"], sums["squared_error"] = np.isfinite(errors).sum(), np.nansum(errors**2)
@@ -74,6 +79,10 @@ def score(model: Model, sources: Iterable[Source]) -> dict[str, Any]:
         "distortion": float(distortion.sum()) / tally.rows,
         "empty_nodes": int(np.count_nonzero(tally.hits == 0)),
     }
+    if sums["unseen"]:
+        log.warning(
+            f"{sums['unseen']:,.0f} rows have a label that training never saw, and count as wrong."
+        )
     if sums["labelled"]:
         result["accuracy"] = sums["right"] / sums["labelled"]
     if sums["targets"]:

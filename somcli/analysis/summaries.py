@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from somcli import limits
-from somcli.analysis.reading import Finder, Found, Source
+from somcli.analysis.finder import Finder, Found
+from somcli.analysis.sources import Source
 from somcli.dataset.chunks import dense
 from somcli.dataset.spool import Spool
 from somcli.errors import InputError, suggest
-from somcli.features.roles import FILE, find_columns
+from somcli.features.roles import FILE, FILE_COLUMN, find_columns
 from somcli.features.selection import Coded, coded, in_natural_order, positions
 from somcli.kernels import call
 from somcli.kernels.layout import Array
@@ -83,7 +84,10 @@ def summarize(
 
     def wanted(table: Table) -> tuple[Sequence[int], Sequence[int]]:
         if columns and not names:
-            names.extend(table.names[at] for at in find_columns(table, columns, "--columns"))
+            places = find_columns(table, columns, "--columns")
+            if FILE_COLUMN in places:
+                raise InputError("--columns: 'file' is text. To count by file, use --by file.")
+            names.extend(table.names[at] for at in places)
         files.append(table.source)
         extras = [finder.place_of(name, table, "--columns") for name in names] if columns else []
         return extras, [finder.place_of(by, table, "--by")] if by else []

@@ -62,7 +62,7 @@ def export(
 def _nodes(model: Any, paths: list[str], flags: dict[str, Any]) -> Any:
     import numpy as np
 
-    from somcli.analysis.reading import Finder
+    from somcli.analysis.finder import Finder
 
     if not paths:
         options.log.warning("No .bm file: it lists rows' nodes, so name a data file to get one.")

@@ -42,8 +42,8 @@ def map_rows(
     somcli map data.csv
     somcli map 'day*.csv' --carry time --culprit -o nodes.parquet
     """
+    from somcli.analysis.finder import Finder
     from somcli.analysis.mapping import MapTable
-    from somcli.analysis.reading import Finder
     from somcli.writers import TableWriter
 
     extras, paths = {name: flags.pop(name) for name in _EXTRAS}, options.files_of(data)
@@ -80,9 +80,9 @@ def order(
     """
     import pyarrow as pa
 
+    from somcli.analysis.finder import Finder
     from somcli.analysis.mapping import MapTable
-    from somcli.analysis.reading import Finder
-    from somcli.analysis.tours import order_rows
+    from somcli.analysis.order import order_rows
     from somcli.parallel import in_order, spans
     from somcli.writers import TableWriter
 

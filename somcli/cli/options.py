@@ -12,7 +12,7 @@ import click
 from somcli.errors import InputError
 
 if TYPE_CHECKING:
-    from somcli.analysis.reading import Source
+    from somcli.analysis.sources import Source
     from somcli.model.model import Model
 
 log = logging.getLogger("somcli")
@@ -110,7 +110,7 @@ def files_of(patterns: Iterable[str]) -> list[str]:
 
 
 def sources(model: "Model", paths: Sequence[str], flags: dict[str, Any]) -> Iterator["Source"]:
-    from somcli.analysis.reading import sources_in
+    from somcli.analysis.sources import sources_in
 
     return sources_in(model, paths, flags)
 

@@ -12,7 +12,7 @@ from somcli.config.rules import parse_config
 from somcli.config.schema import Config
 from somcli.config.values import ConfigError
 from somcli.errors import InputError
-from somcli.readers.encoding import decode
+from somcli.readers.charsets import decode
 
 
 class ConfigFile:

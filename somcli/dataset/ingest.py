@@ -28,6 +28,7 @@ from somcli.features.selection import (
 )
 from somcli.kernels.layout import Array
 from somcli.parallel import in_order
+from somcli.readers import format_of
 from somcli.readers.table import Field, Share, Table
 from somcli.team import Team
 
@@ -48,7 +49,7 @@ class Ingested:
     categories: list[list[str]]
     classes: list[str]
     checksum: int
-    notes: list[str]
+    how: dict[str, Any]  # the first file was read
 
 
 class _Tally(NamedTuple):
@@ -72,9 +73,11 @@ def by_name(table: Table, values: dict[str, float], names: list[str], key: str) 
 
 
 class Ingester:
-    def __init__(self, first: Table, config: Input, spool: Spool, borrowed: Any = None) -> None:
+    def __init__(
+        self, first: Table, config: Input, spool: Spool, borrowed: Any, is_alone: bool
+    ) -> None:
         self.first, self._config, self._spool, self._borrowed = first, config, spool, borrowed
-        self.roles = roles = assign_roles(first, config)
+        self.roles = roles = assign_roles(first, config, is_alone=is_alone)
         self.columns = Columns(roles.columns, roles.categorical, first.names, first.named)
         logs = by_name(first, dict.fromkeys(config.log, 1), roles.columns, "input.log") > 0
         cofactor = by_name(first, config.arcsinh or {}, roles.columns, "input.arcsinh")
@@ -125,7 +128,11 @@ class Ingester:
             ],
             classes=names_in(lambda chunk: chunk.label, self.roles.label),
             checksum=zlib.crc32(np.array([tally.checksum for tally in everyone], np.int64).data),
-            notes=list(self.first.notes),
+            how={
+                "format": format_of(self.first.source),
+                "opening": self.first.opening,
+                "read_as": list(self.first.notes),
+            },
         )
 
     def _jobs(
@@ -160,7 +167,7 @@ class Ingester:
         if table.sparse != self.first.sparse:
             raise InputError(f"{table.source}: sparse and dense files cannot be mixed.")
         for name in () if table is self.first or self._config.columns else table.names:
-            if self.first.find(name) is None and table.named:
+            if self.first.find(name) is None and table.named and self.first.named:
                 self.roles.left_out[name] = "not in the first file"
             elif self.first.find(name) is None and table.absent_is_zero:
                 raise InputError(f"{table.source} has more columns than the first file. Join them.")

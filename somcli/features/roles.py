@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from somcli.config.schema import Input
 from somcli.config.values import ConfigError
 from somcli.errors import InputError, listing, suggest
-from somcli.readers.table import Kind, Table
+from somcli.readers.table import Kind, Table, has_no_name
 
 FILE = "file"  # a text column that every table has: the file that it came from
 FILE_COLUMN = -1
@@ -56,7 +56,8 @@ def find_columns(table: Table, names: Sequence[str], key: str) -> list[int]:
     return list(dict.fromkeys(found))
 
 
-def assign_roles(table: Table, config: Input) -> Roles:
+def assign_roles(table: Table, config: Input, *, is_alone: bool = True) -> Roles:
+    """Unless the table `is_alone`, a column that is empty here may be filled in another file."""
     names = [*table.names, FILE]
     single = {
         role: find_column(table, name, f"input.{role}")
@@ -84,7 +85,10 @@ def assign_roles(table: Table, config: Input) -> Roles:
     else:
         free = [at for at in range(len(table.names)) if at not in reasons and at not in categorical]
         reasons |= {at: why for at in free if (why := _unfit(table, at))}
-        chosen = [at for at in free if at not in reasons]
+        later = [at for at in free if table.kinds[at] == Kind.EMPTY and not is_alone]
+        chosen = [
+            at for at in free if at not in reasons or (at in later and not has_no_name(names[at]))
+        ]
         if not (chosen or categorical):  # a lone column that counts up is the data
             chosen = [at for at in free if table.kinds[at] == Kind.COUNTER][-1:]
     used = {*chosen, *categorical}

@@ -3,12 +3,12 @@
 from somcli.kernels.compiler import kernel
 from somcli.kernels.layout import Array
 
-_TAB, _NEWLINE, _RETURN, _SPACE, _QUOTE, _HASH, _N = b'\t\n\r "#N'
+_TAB, _NEWLINE, _RETURN, _SPACE, _QUOTE, _HASH = b'\t\n\r "#'
 
 
 @kernel
 def squeeze(text: Array, out: Array) -> int:
-    """Leaves one space between cells, and drops comment lines. Returns the new length."""
+    """Leaves one space between cells, and drops lines that start `# `. Returns the new length."""
     length, last, quoted, comment = 0, _NEWLINE, False, False
     for at in range(len(text)):
         byte = _SPACE if text[at] == _TAB else text[at]
@@ -21,7 +21,7 @@ def squeeze(text: Array, out: Array) -> int:
             length += 1
         elif comment or (not quoted and byte == _SPACE and last in (_SPACE, _NEWLINE)):
             continue
-        elif byte == _HASH and last == _NEWLINE and (at + 1 == len(text) or text[at + 1] != _N):
+        elif byte == _HASH and last == _NEWLINE and (at + 1 == len(text) or text[at + 1] <= _HASH):
             comment = True
         else:
             opens = last in (_SPACE, _NEWLINE, _QUOTE)

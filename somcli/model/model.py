@@ -96,20 +96,20 @@ class Model:
     def score(self, data: Any) -> dict[str, Any]:
         """The map's quality on any data."""
         from somcli.analysis.quality import score
-        from somcli.analysis.reading import tables_of
+        from somcli.analysis.sources import tables_of
 
         return score(self, tables_of(self, data))
 
     def order(self, data: Any) -> tuple[Array, float]:
         """The rows' indexes along a line or ring, and the length of that path."""
-        from somcli.analysis.reading import tables_of
-        from somcli.analysis.tours import order_rows
+        from somcli.analysis.order import order_rows
+        from somcli.analysis.sources import tables_of
 
         return order_rows(self, tables_of(self, data))[1:]
 
     def summarize(self, data: Any, **options: Any) -> dict[str, Any]:
         """Statistics by column name. Options: per, columns, by, statistics."""
-        from somcli.analysis.reading import tables_of
+        from somcli.analysis.sources import tables_of
         from somcli.analysis.summaries import summarize
 
         return summarize(self, tables_of(self, data), **options).columns()

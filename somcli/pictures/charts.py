@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from somcli.analysis.order import path_through
+from somcli.analysis.path import order_along
 from somcli.errors import InputError
 from somcli.pictures.scene import MOST_SHAPES, Scene, shortened
 from somcli.pictures.views import PALETTE, View, mesh_edges
@@ -43,7 +43,7 @@ def mesh(scene: Scene) -> Any:
             rasterized=len(rows) > MOST_SHAPES,
         )
         if is_tour:
-            order = path_through(scene.rows, scene.nodes, model.scaled, model.lattice)[0]
+            order = order_along(scene.rows, scene.nodes, model.scaled, model.lattice)
             axes.plot(*rows[[*order, order[0]]].T, color=PALETTE[0], linewidth=1.2)
             axes.set_title(f"A tour of {len(rows):,} rows ({model.lattice.describe()})")
         elif scene.path:

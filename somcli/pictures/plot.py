@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from somcli.analysis.reading import Finder, Source
+from somcli.analysis.finder import Finder
+from somcli.analysis.sources import Source
 from somcli.dataset.chunks import dense
 from somcli.errors import InputError, missing_extra
 from somcli.files import replacing

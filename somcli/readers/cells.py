@@ -12,7 +12,7 @@ from somcli.config.schema import Reading
 from somcli.config.values import as_number
 from somcli.errors import InputError
 from somcli.kernels.layout import Array
-from somcli.readers.table import Kind, kind_of_numbers
+from somcli.readers.table import Kind, is_unnamed_first, kind_of_numbers
 
 MISSING: tuple[str, ...] = (
     "",
@@ -66,7 +66,7 @@ def kind_of_column(column: Any, name: str, missing: Sequence[str]) -> Kind:
         return Kind.EMPTY
     if _is_numeric(kind):
         first = column[:1].to_pylist()
-        may_count = first in ([0], [1]) or (name.startswith(("(", "Unnamed")) and first != [None])
+        may_count = first in ([0], [1]) or (is_unnamed_first(name) and first != [None])
         if not may_count:
             return Kind.NUMBER
         return kind_of_numbers(np.asarray(_as_floats(column), float), name)

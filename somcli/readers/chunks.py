@@ -14,7 +14,7 @@ import pyarrow as pa
 from somcli import limits
 from somcli.errors import InputError
 from somcli.readers import COMPRESSIONS, STDIN
-from somcli.readers.encoding import detect
+from somcli.readers.charsets import detect
 from somcli.readers.table import Share
 
 HEAD_BYTES = 1 << 18

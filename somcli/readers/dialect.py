@@ -17,10 +17,11 @@ from somcli.config.schema import Reading
 from somcli.config.values import as_number
 from somcli.errors import InputError
 from somcli.readers.cells import is_number_like, missing_words
-from somcli.readers.table import checked_names, default_names
+from somcli.readers.table import checked_names, default_names, stand_in_name
 
 SPACES = " "  # as a separator: any run of spaces and tabs
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)
+_YEAR = r"(1[89]|2[01])\d\d"
 _MOST_ROWS, _MOST_CELLS = 300, 20_000
 
 csv.field_size_limit(limits.LINE_BYTES)
@@ -33,7 +34,13 @@ class Row(NamedTuple):
 
     @property
     def is_comment(self) -> bool:
-        return self.cells[0].startswith(("#", "```")) and not self.cells[0].startswith("#N")
+        """`#12` or `#ff0000` beside numbers is data."""
+        first = self.cells[0]
+        if first == "#" or first.startswith(("# ", "##", "```")):
+            return True
+        return (
+            first.startswith("#") and first != "#N/A" and not any(map(is_number_like, self.cells))
+        )
 
 
 @dataclass(frozen=True)
@@ -101,10 +108,26 @@ def _separator(text: str) -> str:
         cells = [cell for row in rows if len(row.cells) >= width for cell in row.cells[:300]]
         covered = sum(len(cell) + 1 for cell in cells if is_number_like(cell))
         scores[separator] = covered, width > 1
-    if scores["\t"][0] and scores["\t"][1] and scores["\t"][0] > 0.6 * scores[SPACES][0]:
-        del scores[SPACES]  # spaces would also split the text between tabs
+    best = max(_SEPARATORS[:-1], key=scores.__getitem__)
+    if all(scores[best]) and _outranks_spaces(best, "\n".join(lines[:3]) + "\n" + sample):
+        return best
     best = max(scores, key=scores.__getitem__)
     return best if scores[best][1] else "," if "," not in sample else "\t"
+
+
+def _outranks_spaces(separator: str, text: str) -> bool:
+    """Spaces also split dates and addresses into numbers, so they must not win on that alone."""
+    marked, spaced = (list(rows_of(text, mark)) for mark in (separator, SPACES))
+
+    def fitting(rows: list[Row]) -> int:
+        return max(Counter(len(row.cells) for row in rows).values())
+
+    if separator == "\t":  # unless it only sets off a run of numbers
+        cells = [cell.split() for cell in marked[-1].cells]
+        is_run = any(len(words) > 1 and all(map(is_number_like, words)) for words in cells)
+        return fitting(marked) - is_run >= fitting(spaced)
+    holders = [cell for row in spaced for cell in row.cells[:300] if separator in cell]
+    return fitting(marked) >= fitting(spaced) and not all(map(is_number_like, holders))
 
 
 def _usual_width(rows: list[Row]) -> int:
@@ -124,7 +147,7 @@ class _Layout:
         self.missing = set(missing_words(options))
         plain = [row for row in rows if not row.is_comment] or rows
         counted = [row for row in plain[-30:] if any(map(is_number_like, row.cells))]
-        self.width = _usual_width(counted or plain)
+        self.width = _usual_width(counted * 2 + plain[-30:])
         late = [row.cells for row in counted if len(row.cells) == self.width]
         self.late = late = late[-max(2, _MOST_CELLS // self.width // 4) :]
         self.numeric = [
@@ -160,13 +183,13 @@ class _Layout:
 
     def may_be_data(self, row: Row) -> bool:
         numbers, words = self._census(row)
-        is_title = _filled_width(row) == 1 < self.width and not is_number_like(row.cells[0])
+        could_be_a_name = 0 not in self.numeric and len(row.cells) == self.width
+        is_title = _filled_width(row) == 1 < self.width and not could_be_a_name
+        is_title = is_title and not is_number_like(row.cells[0])
         return not row.is_comment and not is_title and (numbers > 0 or not words)
 
     def is_units(self, row: Row) -> bool:
         numbers, words = self._census(row)
-        if self.options.units_row:
-            return not numbers
         has_dashes = bool(self.numeric) and set(row.cells) == {"-"}
         return not row.is_comment and not numbers and (words > 0 or has_dashes)
 
@@ -191,8 +214,7 @@ class _Layout:
         if not self.numeric:
             return self._uncommented(next(iter(full), self.rows[0]))
         if plain:  # the first of the last run: a second is a row of units
-            starts = [b for a, b in pairwise(plain) if b.line > a.end + 1 and self.width == 1]
-            return (starts or plain)[-1 if starts else 0]
+            return [plain[0], *(b for a, b in pairwise(plain) if b.line > a.end + 1)][-1]
         if first_data and self._names_columns(first_data):
             return first_data
         if full and full[-1].is_comment:
@@ -206,6 +228,9 @@ class _Layout:
         after = [other.cells for other in self.rows if other.line > row.line][:20]
         labels = self.numeric if row.cells[0] else [at for at in self.numeric if at]
         fitting = [cells for cells in after if len(cells) >= self.width]
+        yearly = [re.fullmatch(_YEAR, cells[at]) for cells in fitting for at in labels]
+        if _are_years(row.cells, labels) and 10 * sum(map(bool, yearly)) < len(yearly):
+            return True
         if len(fitting) < 3 or 2 * sum(_rises(cells, labels) for cells in fitting) > len(fitting):
             return False
         if not _rises(row.cells, labels):
@@ -256,9 +281,12 @@ class _Layout:
         else:
             return default_names(self.width)
         cells = [" ".join(cell.split("\n")) for cell in cells] + [""] * (self.width - len(cells))
-        return [
-            cell if cell.strip(",;") else f"(unnamed {at + 1})" for at, cell in enumerate(cells)
-        ]
+        return [cell if cell.strip(",;") else stand_in_name(at) for at, cell in enumerate(cells)]
+
+
+def _are_years(cells: list[str], columns: list[int]) -> bool:
+    years = {cells[at] for at in columns if re.fullmatch(_YEAR, cells[at])}
+    return len(years) == len(columns) > 1
 
 
 def _rises(cells: list[str], columns: list[int]) -> bool:

@@ -13,7 +13,6 @@ _KEY, _DATA = "9", "1"
 
 def open_table(path: str, options: Reading) -> Table:
     source = TextSource(path, lambda: open_bytes(path), options.encoding)
-    source.close()
     lines = enumerate(source.head.decode().split("\n"), 1)
     header = [(number, line[1:].strip()) for number, line in lines if line.startswith("%")]
     if len(header) < 4:
@@ -23,7 +22,7 @@ def open_table(path: str, options: Reading) -> Table:
     types, (skip, line) = header[2][1].split(), header[3]  # the stated column count is often wrong
     names = line.split("\t") if len(line.split()) != len(types) else line.split()
     options = replace(options, skip=skip, header=False, names=tuple(names), separator=" ")
-    table = TextTable(path, lambda: open_bytes(path), options)
+    table = TextTable(source, options)
     table.kinds = [Kind.NUMBER if kind == _DATA else Kind.ANNOTATION for kind in types]
     table.row_id, table.notes = types.index(_KEY) if _KEY in types else None, ()
     return table

@@ -7,8 +7,8 @@ from dataclasses import replace
 from somcli.config.schema import Reading
 from somcli.errors import InputError
 from somcli.readers import text
+from somcli.readers.charsets import decode
 from somcli.readers.chunks import open_bytes
-from somcli.readers.encoding import decode
 from somcli.readers.table import Kind, Table, default_names
 from somcli.readers.workbook import table_of_rows
 

@@ -85,6 +85,7 @@ class Table(ABC):
     row_id: int | None = None  # the column that the format itself names rows by
     field: Field | None = None
     aliases: Sequence[str] = ()  # a second name for each column
+    opening = 0  # a checksum of a text file's first line
     notes: Sequence[str] = ()  # what was inferred about the file
 
     @cached_property
@@ -133,14 +134,27 @@ def checked_names(names: Sequence[str], count: int, source: str) -> list[str]:
 
 def kind_of_numbers(values: Array, name: str) -> Kind:
     """Row numbers go up by one from 0 or 1. A few rows may do so by chance, unless unnamed."""
-    if is_unnamed(name) and np.all(values == np.round(values)) and np.all(np.diff(values) != 0):
+    if (
+        is_unnamed_first(name)
+        and np.all(values == np.round(values))
+        and np.all(np.diff(values) != 0)
+    ):
         return Kind.COUNTER
     counts = len(values) >= 5 and values[0] in (0, 1) and np.all(np.diff(values) == 1)
     return Kind.COUNTER if counts else Kind.NUMBER
 
 
-def is_unnamed(name: str) -> bool:
-    return name in ("(unnamed 1)", "Unnamed: 0")
+def stand_in_name(place: int) -> str:
+    return f"(unnamed {place + 1})"
+
+
+def has_no_name(name: str) -> bool:
+    return name.startswith("(unnamed ")
+
+
+def is_unnamed_first(name: str) -> bool:
+    """Also by the name that pandas gives such a column."""
+    return name in (stand_in_name(0), "Unnamed: 0")
 
 
 def piece_rows(columns: int) -> int:

@@ -2,8 +2,11 @@
 
 import csv
 import io
+import logging
+import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+import zlib
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -20,23 +23,35 @@ from somcli.kernels import call
 from somcli.readers import STDIN, cells
 from somcli.readers.chunks import Chunk, TextSource, open_bytes
 from somcli.readers.dialect import SPACES, Row, rows_of, sniff
-from somcli.readers.table import Block, Kind, Piece, Share, Table, reading
+from somcli.readers.table import Block, Kind, Piece, Share, Table, has_no_name, reading
 
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sums?|summe|gesamt|average|mean)( ?:| result)?", re.I)
+log = logging.getLogger("somcli")
+
+_TOTAL = re.compile(
+    r"((grand|overall|column) )?((sub)?totals?|sums?|summe|gesamt|average|mean):?", re.I
+)
 _SEPARATORS_ONLY = re.compile(rb"^[,;|\t ]+(?=\r?$)", re.MULTILINE)
 _LAST_LINES = re.compile(rb"(?:\r?\n[,;|\t ]*)+")
 
 
+# A pipe can be read only once, but its start may be looked at in more than one way.
+_pipes: dict[str, TextSource] = {}
+
+
 def open_table(path: str, options: Reading) -> Table:
-    return TextTable("standard input" if path == STDIN else path, lambda: open_bytes(path), options)
+    name = "standard input" if path == STDIN else path
+    text = _pipes.get(path) or TextSource(name, lambda: open_bytes(path), options.encoding)
+    if not os.path.isfile(name):
+        _pipes[path] = text
+    return TextTable(text, options)
 
 
 class TextTable(Table):
-    def __init__(self, source: str, opener: Callable[[], Any], options: Reading) -> None:
-        self.source = source
-        self._text = TextSource(source, opener, options.encoding)
+    def __init__(self, text: TextSource, options: Reading) -> None:
+        self._text, self.source = text, text.name
+        self.opening = zlib.crc32(text.head.partition(b"\n")[0].strip())
         self._text.close()  # a glob may name more files than can be open at once
-        self._dialect = dialect = sniff(self._text.head.decode(), options, source)
+        self._dialect = dialect = sniff(self._text.head.decode(), options, text.name)
         self._options = replace(options, decimal=dialect.decimal)
         self._missing = cells.missing_words(options)
         self.names, self.named = dialect.names, dialect.named
@@ -62,7 +77,7 @@ class TextTable(Table):
             return kinds
         # A column that starts empty may fill later, and must not be lost.
         unknown = [
-            at for at in every if kinds[at] == Kind.EMPTY and "(unnamed" not in self.names[at]
+            at for at in every if kinds[at] == Kind.EMPTY and not has_no_name(self.names[at])
         ]
         for chunk in filter(
             None, self._chunks(Share()) if unknown and self._text.can_reread else ()
@@ -99,6 +114,7 @@ class TextTable(Table):
     def pieces(
         self, numbers: Sequence[int], texts: Sequence[int], share: Share
     ) -> Iterator[Piece | None]:
+        _pipes.clear()
         for chunk in self._chunks(share):
             yield chunk and partial(self._block, chunk, numbers, texts)
 
@@ -178,7 +194,7 @@ class TextTable(Table):
     def _rows(self, chunk: Chunk) -> Iterator[Row]:
         """The chunk's rows, less comments and spare separators, all of the right width."""
         width = len(self.names)
-        needed = max((at + 1 for at in range(width) if "(unnamed" not in self.names[at]), default=0)
+        needed = max((at + 1 for at in range(width) if not has_no_name(self.names[at])), default=0)
         for row in rows_of(chunk.content.decode(), self._dialect.separator):
             fits = needed <= len(row.cells) and not any(row.cells[width:])
             is_note = row.is_comment and (not fits or self._dialect.separator == SPACES)
@@ -212,6 +228,8 @@ class TextTable(Table):
         content = chunk.content
         kept = len(content.rstrip(b",;|\t \r\n"))
         tail = _LAST_LINES.search(content, kept)
+        if tail and tail[0].strip() and not self._has_text:
+            log.info(f"{self.source}: passed over the rows of separators alone at its end.")
         content = content[: tail.start() if tail else None] if kept else b""
         above, _, last = content.rpartition(b"\n")
         if self._options.totals_row is False or not self._is_totals(last, above, chunk.is_first):
@@ -229,7 +247,7 @@ class TextTable(Table):
         row = next(rows_of(last.decode(), self._dialect.separator), None)
         if row is None or not above:
             return False
-        if label := next((cell for cell in row.cells[:20] if _TOTAL.fullmatch(cell)), None):
+        if _TOTAL.fullmatch(label := next(filter(None, row.cells), "")):
             return label.encode() not in above
         if not is_whole or above.count(b"\n") < 3:
             return False

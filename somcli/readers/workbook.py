@@ -8,6 +8,7 @@ from typing import Any
 
 from somcli.config.schema import Reading
 from somcli.errors import InputError, listing, suggest
+from somcli.readers.chunks import TextSource
 from somcli.readers.table import Table
 from somcli.readers.text import TextTable
 
@@ -38,8 +39,8 @@ def table_of_rows(source: str, rows: Iterable[list[str]], options: Reading) -> T
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     content = text.getvalue().encode()
-    options = replace(options, separator=",", encoding="utf-8", decimal=options.decimal or ".")
-    return TextTable(source, lambda: io.BytesIO(content), options)
+    options = replace(options, separator=",", decimal=options.decimal or ".")
+    return TextTable(TextSource(source, lambda: io.BytesIO(content), "utf-8"), options)
 
 
 def _has_numbers(rows: list[list[Any]]) -> bool:

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from somcli import limits
-from somcli.analysis.order import path_through
+from somcli.analysis.path import order_along, path_length
 from somcli.config.schema import METRICS, Config, as_plain
 from somcli.config.values import ConfigError
 from somcli.dataset.chunks import dense
@@ -98,11 +99,13 @@ def _runner_type(config: Config, job: Job) -> type[Runner]:
 
 def _read(tables: Iterable[Table], config: Config, job: Job, spool: Spool) -> Dataset:
     rest, metric = iter(tables), METRICS.index(config.training.metric)
-    first = next(rest)
+    first, *second = islice(rest, 2)
     if first.sparse:
         _check_sparse(config, job, metric)
-    ingester = Ingester(first, config.input, spool, job.borrowed)
-    read = ingester.read(rest, job.team, config.training.seed, checksums=job.checkpoint is not None)
+    ingester = Ingester(first, config.input, spool, job.borrowed, is_alone=not second)
+    read = ingester.read(
+        chain(second, rest), job.team, config.training.seed, checksums=job.checkpoint is not None
+    )
     data = Dataset(read, first, config.input, spool, angular=metric >= COSINE)
     if spool.streams:
         log.info(f"The rows take more than {spool.budget / 1e6:,.0f} MB, so some stream from disk.")
@@ -148,7 +151,9 @@ def _best_model(states: list[State], plan: Plan, runner: Runner) -> Model:
         if rule == "path":
             rows = dense(data.chunks.gather(np.arange(data.count)))[:, : data.width].copy()
             nodes = runner.search(scaled, data.count).find(rows, distance=False).node
-            record["path"] = path_through(rows, nodes, scaled, plan.lattice)[1]
+            order = order_along(rows, nodes, scaled, plan.lattice)
+            values = data.features.to_units(rows)[:, : len(data.features.columns.numeric)]
+            record["path"] = path_length(values, order, nodes, plan.lattice)
         for name, value in record.items():
             records.setdefault(name, []).append(value)
         if best is None or record[rule] < best[0]:
@@ -194,7 +199,7 @@ def _model(state: State, weights: Array, measured: Measured, plan: Plan, data: D
         history=history,
         labels=measured.labels,
         target=measured.target,
-        origin={"left_out": roles.left_out, "read_as": data.read.notes},
+        origin={"left_out": roles.left_out, **data.read.how},
     )
     if state.snapshots:
         frames = data.features.to_units(np.array(state.snapshots)[..., : data.width])

@@ -1,24 +1,17 @@
 """Reads any data as the map's own features, and finds each row's node."""
 
 import logging
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from somcli.config.schema import Reading
-from somcli.config.values import ConfigError, parsers_of, section
-from somcli.errors import InputError
+from somcli.analysis.sources import Source
 from somcli.features.roles import find_column
 from somcli.features.selection import Selected, Selection, coded, positions
 from somcli.kernels.layout import Nearest
 from somcli.model.model import Model
 from somcli.parallel import in_order
-from somcli.readers import FORMAT_KEYS, expand, format_of, keys_for, open_table
-from somcli.readers.arrays import table_of
 from somcli.readers.table import Share, Table
 from somcli.search.devices import search_on
 
@@ -26,49 +19,11 @@ log = logging.getLogger("somcli")
 
 Result = TypeVar("Result")
 
-# These say what values mean, or act only where a file shows the need, so they suit any file.
-_FOR_ANY_FILE = ("missing", "compensate", "units_row", "totals_row")
-_FOR_THE_SAME_FORMAT = ("dataset", "sample_axis", "sheet")
-
-
-class Source(NamedTuple):
-    table: Table
-    missing: Sequence[str]
-
 
 class Found(NamedTuple):
     read: Selected  # in the data's own units
     rows: Any  # scaled
     nearest: Nearest
-
-
-def sources_in(model: Model, paths: Sequence[str], flags: Mapping[str, Any]) -> Iterator[Source]:
-    """A file that the config names is read as in training. Flags come first."""
-    trained = model.config["input"]
-    patterns = [Path(path).name for path in trained.get("path", [model.origin.get("path", "?")])]
-    try:
-        given = section(Reading)(flags)
-    except ConfigError as error:
-        raise InputError(f"--{error.key.replace('_', '-')}: {error.problem}") from None
-    for path in paths:
-        keys: Iterable[str] = _FOR_ANY_FILE
-        if any(Path(path).name == name or Path(path).match(name) for name in patterns):
-            keys = parsers_of(Reading)
-        elif format_of(path) in map(format_of, patterns):
-            keys = _FOR_ANY_FILE + _FOR_THE_SAME_FORMAT
-        useful = [key for key in keys if key not in FORMAT_KEYS or key in keys_for(path)]
-        options = section(Reading)({key: trained.get(key) for key in useful})
-        chosen = {key: getattr(given, key) for key, value in flags.items() if value is not None}
-        options = replace(options, **chosen | {"missing": options.missing + given.missing})
-        yield Source(open_table(path, options), options.missing)
-
-
-def tables_of(model: Model, data: Any) -> Iterable[Source]:
-    if isinstance(data, str | os.PathLike):
-        return sources_in(model, expand([os.fspath(data)]), {})
-    trained = model.config["input"]
-    options = section(Reading)({key: trained.get(key) for key in ("missing", "sample_axis")})
-    return [Source(table_of(data, options), options.missing)]
 
 
 class Finder:
@@ -92,6 +47,8 @@ class Finder:
         def jobs() -> Iterator[tuple[Callable[[], Selected], Sequence[str]]]:
             for table, missing in sources:
                 numeric, categorical = self.model.encoding.columns.places_in(table)
+                if table.named != self.model.encoding.columns.named:
+                    log.info(f"{table.source}: columns are matched by position, for want of names.")
                 extras, texts = wanted(table)
                 if self._search is None:
                     expected = table.rough_rows

@@ -59,7 +59,7 @@ class BatchLearner:
             lambda s: call(
                 "sums.means", smoothed[s], state.weights[s], data.low, data.high, weights[s]
             ),
-            spans(len(weights), 2**19 // weights.shape[1] + 1),
+            spans(len(weights), 2**19 // self._runner.features + 1),
         )
         done = state.done + 1
         next_rows = self._sample_size(done, self._radii[min(done, self._scheduled - 1)])

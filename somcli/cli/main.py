@@ -1,5 +1,6 @@
 """The entry point, and the one place where errors become messages and exit codes."""
 
+import gc
 import os
 import signal
 import sys
@@ -41,6 +42,7 @@ class _WithoutPandas:
 
 def main() -> NoReturn:
     sys.meta_path.insert(0, _WithoutPandas())
+    gc.set_threshold(200_000)  # imports make many objects and no garbage
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     stopped_by = [signal.SIGINT]
 

@@ -78,6 +78,7 @@ class SparseRows(NamedTuple):
 class SparseBook(NamedTuple):
     weights: Array  # (nodes, features) float64; unit vectors if angular
     sizes: Array  # their squared lengths
+    lengths: Array
     panels: Array  # (panels, features, 4 * LANES) float32: weights * gain
     gain: float
     angular: bool

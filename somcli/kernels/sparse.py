@@ -44,6 +44,13 @@ def _measure(rows: SparseRows, i: int, book: SparseBook, node: int, size: float)
     return apart + max(0.0, book.sizes[node] - inside)
 
 
+@inline
+def _score(book: SparseBook, node: int, product: float, error: float) -> tuple[float, float]:
+    """What orders the nodes, and how far off it may be."""
+    base = 0.0 if book.angular else book.sizes[node]
+    return base - product, error * book.lengths[node] + 1e-14 * base
+
+
 @kernel
 def nearest(rows: SparseRows, book: SparseBook, products: Array, found: Nearest) -> int:
     """As in the dense search, true distances settle whatever rounding leaves in doubt."""
@@ -52,17 +59,16 @@ def nearest(rows: SparseRows, book: SparseBook, products: Array, found: Nearest)
         size, twice = 0.0, 2 / (book.gain * book.gain)
         for entry in range(rows.starts[i], rows.starts[i + 1]):
             size += np.float64(rows.values[entry]) ** 2
-        error = (rows.starts[i + 1] - rows.starts[i] + LANES) * _FLOAT32_ERROR
+        error = 2 * (rows.starts[i + 1] - rows.starts[i] + LANES) * _FLOAT32_ERROR * np.sqrt(size)
         best = bar = np.inf
         for node in range(len(book.sizes)):
-            base = 0.0 if book.angular else book.sizes[node]
-            upper = base - twice * products[i, node] + error * (size + book.sizes[node])
-            bar = min(bar, max(best, upper)) if len(found.second) else min(bar, upper)
-            best = min(best, upper)
+            score, doubt = _score(book, node, twice * products[i, node], error)
+            bar = min(bar, max(best, score + doubt) if len(found.second) else score + doubt)
+            best = min(best, score + doubt)
         leaders = NOBODY
         for node in range(len(book.sizes) if size > 0 or not book.angular else 0):
-            base = 0.0 if book.angular else book.sizes[node]
-            if not base - twice * products[i, node] - error * (size + book.sizes[node]) > bar:
+            score, doubt = _score(book, node, twice * products[i, node], error)
+            if not score - doubt > bar:
                 leaders = ranked(leaders, _measure(rows, i, book, node, size), node)
         record(found, i, leaders, leaders[0] if book.angular else np.sqrt(leaders[0]))
     return 0

@@ -20,16 +20,13 @@ import pyarrow.csv
 from somcli.config.schema import Reading
 from somcli.errors import InputError
 from somcli.kernels import call
-from somcli.readers import STDIN, cells
+from somcli.readers import STDIN, cells, totals
 from somcli.readers.chunks import Chunk, TextSource, open_bytes
 from somcli.readers.dialect import SPACES, Row, rows_of, sniff
 from somcli.readers.table import Block, Kind, Piece, Share, Table, has_no_name, reading
 
 log = logging.getLogger("somcli")
 
-_TOTAL = re.compile(
-    r"((grand|overall|column) )?((sub)?totals?|sums?|summe|gesamt|average|mean):?", re.I
-)
 _SEPARATORS_ONLY = re.compile(rb"^[,;|\t ]+(?=\r?$)", re.MULTILINE)
 _LAST_LINES = re.compile(rb"(?:\r?\n[,;|\t ]*)+")
 
@@ -247,7 +244,7 @@ class TextTable(Table):
         row = next(rows_of(last.decode(), self._dialect.separator), None)
         if row is None or not above:
             return False
-        if _TOTAL.fullmatch(label := next(filter(None, row.cells), "")):
+        if label := totals.label_in(row.cells):
             return label.encode() not in above
         if not is_whole or above.count(b"\n") < 3:
             return False
@@ -257,12 +254,7 @@ class TextTable(Table):
         except (pa.ArrowInvalid, InputError):
             return False
         numeric = [column for column in table.columns[:20] if column.type in ("int64", "double")]
-        values = np.nan_to_num(
-            cells.as_matrix(numeric, len(table)).astype(float), posinf=0, neginf=0
-        )
-        sums, stated = values[:-1].sum(axis=0), values[-1]
-        telling = (stated != 0) & (np.abs(sums) > np.abs(values[:-1]).max(axis=0))
-        return bool(telling.sum() >= 2 and np.allclose(sums[telling], stated[telling], rtol=1e-4))
+        return totals.ends_in_sums(cells.as_matrix(numeric, len(table)))
 
 
 def _trimmed(column: Any) -> Any:

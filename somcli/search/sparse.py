@@ -35,7 +35,7 @@ def build_sparse_book(weights: Array, metric: int) -> SparseBook:
             np.multiply(nodes[:, span].T, gain, panels[at, span, : len(nodes)], casting="same_kind")
 
     run_all(fill, range(len(groups)))
-    return SparseBook(weights, sizes, panels, gain, metric == COSINE)
+    return SparseBook(weights, sizes, np.sqrt(sizes), panels, gain, metric == COSINE)
 
 
 def find_sparse(rows: Any, book: SparseBook, found: Nearest) -> None:

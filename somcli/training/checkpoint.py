@@ -4,7 +4,6 @@ import logging
 import threading
 import time
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -49,6 +48,8 @@ class Checkpoint:
     def resume(self) -> None:
         if not (self._path and self._path.exists()):
             return
+        from zipfile import BadZipFile
+
         fix = "Delete it, or run without --resume, to start afresh."
         try:
             with self._path.open("rb") as stream:

@@ -6,7 +6,7 @@ from somcli.dataset.scaled import Dataset
 from somcli.lattice import Lattice
 from somcli.search.cpu import Search
 
-_ALL_ROWS, _SAMPLE, _TUNING_SAMPLE, _MOST_VALUES = 4096, 1024, 16384, 2**23
+_ALL_ROWS, _SAMPLE, _TUNING_SAMPLE, _MOST_VALUES = 4096, 512, 16384, 2**23
 
 
 class Probe:

@@ -53,7 +53,9 @@ def best_of(work, times=3, enough=10.0):
 
 
 def run(*command, **variables):
-    options = {"env": os.environ | {"PYTHONPATH": os.getcwd()} | variables}
+    options = {
+        "env": os.environ | {"PYTHONPATH": os.getcwd(), "PYTHONDONTWRITEBYTECODE": ""} | variables
+    }
     return subprocess.run(
         list(map(str, command)), check=True, capture_output=True, cwd=FOLDER, **options
     )

@@ -115,6 +115,9 @@ def _online(tool, name):
     if tool == "MiniSom":
         from minisom import MiniSom
 
+        np.ones(
+            3_000_000
+        )  # freeing this stops malloc from returning MiniSom's temporaries each step
         peer = MiniSom(*grid, rows.shape[1], sigma=min(grid) / 4, random_seed=0)
         peer.random_weights_init(rows)
         return (

@@ -213,3 +213,11 @@ def test_more_than_2_to_the_31_values(shell):
     model = somcli.train("huge.npy", config, memory="100MB")
     assert model.hits.item() == len(rows)
     assert model.weights.ravel() == pytest.approx(rows[-1].astype(float) * 4 / len(rows), rel=1e-9)
+
+
+def test_an_mpi_job_saves_a_checkpoint_that_one_process_can_resume(folder, shell):
+    shell.train(folder / "data.npy", "-o", "unbroken.h5", **LONG)
+    command = ["mpiexec", "-n", "2", "somcli", "train", "config.yaml", "--mpi"]
+    assert stop(subprocess.Popen(command, stderr=subprocess.PIPE, text=True), signal.SIGTERM)[0]
+    assert "Resuming" in shell("train", "config.yaml", "--resume").stderr
+    assert same_models("unbroken.h5", "som.h5")

@@ -165,3 +165,10 @@ def test_categories_are_one_hot_and_an_unseen_one_is_missing(caplog):
     unseen, empty = (model.map(pd.DataFrame({"x": [4.0], "kind": [kind]})) for kind in ("z", None))
     assert (unseen.node, unseen.distance) == (empty.node, empty.distance)
     assert "never saw" in caplog.text
+
+
+def test_a_restart_is_the_run_that_its_seed_and_init_give_alone(rng):
+    rows = blobs(rng)
+    errors = trained(rows, restarts=2).restarts["quantization_error"]
+    alone = trained(rows), trained(rows, seed=1, init="samples")
+    assert errors.tolist() == [model.quantization_error for model in alone]

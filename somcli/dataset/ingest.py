@@ -32,7 +32,9 @@ from somcli.readers import format_of
 from somcli.readers.table import Field, Share, Table
 from somcli.team import Team
 
-_UNSCALED_BYTES = 280 << 20  # float64 rows wait in memory up to this, until they can be scaled
+# float64 rows wait in memory up to this until they can be scaled, or a tenth of a tight budget:
+# the allocator keeps what they free.
+_UNSCALED_BYTES = 280 << 20
 
 
 @dataclass
@@ -202,14 +204,14 @@ class Ingester:
             stored = [values] if isinstance(values, np.ndarray) else [values.data, values.indices]
             for array in *stored, extras, *(text.codes for text in texts):
                 checksum = zlib.crc32(array.ravel().data, checksum)
-        keep = self._spool.keep
+        keep, waiting = self._spool.keep, min(_UNSCALED_BYTES, self._spool.budget // 10 + 1)
         texts = [text._replace(codes=keep(text.codes)) for text in texts]
         chunk = Chunk(values.shape[0], values, texts[: len(self.roles.categorical)])
         chunk.is_borrowed = self._borrowed is not None and np.may_share_memory(
             values, self._borrowed
         )
         if not chunk.is_borrowed:
-            chunk.values = keep(values, _UNSCALED_BYTES if values.dtype == float else None)
+            chunk.values = keep(values, waiting if values.dtype == float else None)
         chunk = replace(
             chunk,
             label=texts[-1] if self.roles.label else None,

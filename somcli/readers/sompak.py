@@ -6,23 +6,21 @@ from dataclasses import replace
 
 from somcli.config.schema import Reading
 from somcli.errors import InputError
-from somcli.readers import text
-from somcli.readers.charsets import decode
-from somcli.readers.chunks import open_bytes
-from somcli.readers.table import Kind, Table, default_names
+from somcli.readers.chunks import TextSource, open_bytes
+from somcli.readers.table import Kind, Share, Table, default_names
+from somcli.readers.text import TextTable
 from somcli.readers.workbook import table_of_rows
 
 _START = re.compile(rb"(?:\s*#.*\n)*\s*(\d+)(?:[ \t]+(?:hexa|rect).*)?\s*\n(?:\s*#.*\n)*(.*)")
 
 
 def open_table(path: str, options: Reading) -> Table:
-    with open_bytes(path) as stream:
-        head = stream.read(1 << 20)
-        start = _START.match(head.removeprefix(b"\xef\xbb\xbf"))
-        if not start or not 0 < int(start[1]) <= len(start[2].split()):
-            return text.open_table(path, options)  # many programs call their tables .dat
-        content = head + stream.read()
-    lines = content.decode(options.encoding) if options.encoding else decode(content, path)
+    source = TextSource(path, lambda: open_bytes(path), options.encoding)
+    start = _START.match(source.head)
+    if not start or not 0 < int(start[1]) <= len(start[2].split()):
+        return TextTable(source, options)  # many programs call their tables .dat
+    chunks = filter(None, source.chunks(0, 1 << 20, Share()))
+    lines = b"".join(chunk.content for chunk in chunks).decode()
     width = int(start[1])
     names = (*(options.names or default_names(width))[:width], "label")
     options = replace(options, header=False, names=names, totals_row=False)

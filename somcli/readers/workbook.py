@@ -39,7 +39,7 @@ def table_of_rows(source: str, rows: Iterable[list[str]], options: Reading) -> T
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     content = text.getvalue().encode()
-    options = replace(options, separator=",", decimal=options.decimal or ".")
+    options = replace(options, separator=",")
     return TextTable(TextSource(source, lambda: io.BytesIO(content), "utf-8"), options)
 
 

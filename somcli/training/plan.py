@@ -116,10 +116,7 @@ def _default_radius(training: Training, lattice: Lattice, end: float) -> Schedul
     """Ends at a Gaussian's `end`, or at the radius that gives another function that width."""
     widths = {"gaussian": 1.0, "exponential": 0.55, "mexican_hat": 2.0, "bubble": 2.2}
     width = 1.4 if training.cutoff == "rank" else widths.get(training.neighborhood, 2.5)
-    is_ordered = (
-        isinstance(training.init, str) and training.init == "pca" and training.restarts == 1
-    )
-    start = lattice.extent / (4 if is_ordered else 3) * min(width, 1.8)
+    start = lattice.extent / 3 * min(width, 1.8)
     return Schedule(start=max(start, end * width), end=end * width, decay="exponential")
 
 

@@ -54,7 +54,9 @@ def best_of(work, times=3, enough=10.0):
 
 def run(*command, **variables):
     options = {
-        "env": os.environ | {"PYTHONPATH": os.getcwd(), "PYTHONDONTWRITEBYTECODE": ""} | variables
+        "env": os.environ
+        | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONDONTWRITEBYTECODE": ""}
+        | variables
     }
     return subprocess.run(
         list(map(str, command)), check=True, capture_output=True, cwd=FOLDER, **options

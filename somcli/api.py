@@ -23,7 +23,7 @@ from somcli.training.loop import Progress
 
 log = logging.getLogger("somcli")
 
-_NUMERIC_REASONS = (Kind.COUNTER.value, Kind.OTHER.value, NAMED_LIKE_AN_ID)
+_NUMERIC_REASONS = (Kind.COUNTER.value, NAMED_LIKE_AN_ID)
 
 
 def train(

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree, distance
 
 from somcli.kernels.layout import Array
 
-_NEIGHBOURS = 4
+_NEIGHBOURS = 3
 _SHALLOW = 0.65  # data with no clusters has basins about this deep
 _MOST_AUTOMATIC = 20
 

@@ -19,7 +19,7 @@ from somcli.training.state import Epoch, State
 TOPOGRAPHIC_GOAL = 0.10
 _ROWS_PER_NEIGHBORHOOD = 40
 _LEAST_SAMPLE = 8192  # so that a rare population still has rows in it
-_FIRST_STRIDE = 0.15
+_FIRST_STRIDE, _STRIDE_DECAY = 0.15, 0.88  # changes of the radius, as logarithms
 _TUNING_RANGE = (0.3, 1.6)  # of the radius at which the schedule ends
 
 
@@ -42,7 +42,7 @@ class BatchLearner:
 
     def advance(self, state: State, stop: int) -> State:
         if state.done < self._scheduled:
-            return self._epoch(state, float(self._radii[state.done]))._replace(stride=_FIRST_STRIDE)
+            return self._epoch(state, float(self._radii[state.done]))
         return self._tune(state)
 
     def _epoch(self, state: State, radius: float) -> State:
@@ -85,21 +85,26 @@ class BatchLearner:
         return int(wanted) if wanted < 0.75 * data.count else data.count
 
     def _tune(self, state: State) -> State:
-        """Narrows the radius while the topographic error allows, or else widens it.
+        """Narrows the radius while the topographic error allows, or else widens it, by ever less.
 
-        An epoch that makes the map worse is undone, and the next tries a smaller change.
+        The errors waver from epoch to epoch, so training ends with the best map met on the way.
         """
-        last, goal = state.history[-1], TOPOGRAPHIC_GOAL
+        tried, goal = state.history[self._scheduled - 1 :], TOPOGRAPHIC_GOAL
         if not self._probe.is_complete:
             goal -= 2 * math.sqrt(goal * (1 - goal) / self._probe.size)
-        change = math.exp(state.stride if last.topographic_error > goal else -state.stride)
-        radius = float(np.clip(last.radius * change, *np.multiply(_TUNING_RANGE, self._radii[-1])))
-        tried = self._epoch(state, radius)
 
         def merit(epoch: Epoch) -> tuple[float, float]:
             return max(epoch.topographic_error, goal), epoch.quantization_error
 
-        if merit(tried.history[-1]) <= merit(last):
-            return tried
-        history = (*state.history, last._replace(epoch=tried.done))
-        return state._replace(done=tried.done, history=history, stride=state.stride * 0.6)
+        stride = _FIRST_STRIDE * _STRIDE_DECAY ** (len(tried) - 1)
+        radius = tried[-1].radius * math.exp(
+            stride if tried[-1].topographic_error > goal else -stride
+        )
+        radius = float(np.clip(radius, *np.multiply(_TUNING_RANGE, self._radii[-1])))
+        best = min(tried, key=merit)
+        state = state._replace(best=state.weights) if best is tried[-1] else state
+        state = self._epoch(state, radius)
+        if state.done < self._plan.length or merit(state.history[-1]) < merit(best):
+            return state
+        history = *state.history[:-1], best._replace(epoch=state.done)
+        return state._replace(weights=state.best, history=history)

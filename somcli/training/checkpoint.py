@@ -56,12 +56,12 @@ class Checkpoint:
                 stored = dict(np.load(stream))
             others = [name for name, mine in self._fingerprint.items() if str(stored[name]) != mine]
             for run in {name.partition("/")[0] for name in stored if "/" in name and not others}:
-                weights, done, history, frames, taken, stride = (
+                weights, done, history, frames, taken, best = (
                     stored[f"{run}/{f}"] for f in State._fields
                 )
                 epochs = tuple(Epoch(*epoch) for epoch in history.tolist())
                 self.states[int(run)] = State(
-                    weights, int(done), epochs, tuple(frames), tuple(taken), float(stride)
+                    weights, int(done), epochs, tuple(frames), tuple(taken), best
                 )
         except (OSError, ValueError, KeyError, EOFError, TypeError, BadZipFile):
             raise InputError(f"{self._path} is not a whole checkpoint. {fix}") from None

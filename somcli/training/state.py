@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from somcli.kernels.layout import Array
 
 
@@ -20,4 +22,4 @@ class State(NamedTuple):
     history: tuple[Epoch, ...] = ()
     snapshots: tuple[Array, ...] = ()
     taken: tuple[int, ...] = ()  # `done` at each snapshot
-    stride: float = 0.0  # while tuning: the next change of the radius, as a logarithm
+    best: Array = np.empty(0)  # while tuning: the best weights before these

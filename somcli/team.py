@@ -1,7 +1,8 @@
 """The processes that train one map together. Alone, every exchange returns what it was given."""
 
 import os
-from typing import Any, TypeVar
+import sys
+from typing import Any, NoReturn, TypeVar
 
 from somcli.errors import InputError, missing_extra
 from somcli.kernels.layout import Array
@@ -51,7 +52,8 @@ class MpiTeam(Team):
     def gather(self, item: Item) -> list[Item]:
         return list(self.world.allgather(item))
 
-    def end(self, code: int) -> None:
+    def end(self, code: int) -> NoReturn:
+        """An ordinary exit: MPICH signs off in an exit handler, or its launcher kills the rest."""
         if code:
             self.world.Abort(code)
-        self._mpi.Finalize()
+        sys.exit(code)

@@ -159,3 +159,8 @@ def test_narrower_vectors(processor, spelling):
     command = [sys.executable, "-c", _ELSEWHERE, spelling]
     done = subprocess.run(command, env=os.environ | environment, cwd=ROOT, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
+
+
+def test_a_constant_training_column_keeps_later_ties_exact():
+    found = with_nodes([0, 2], [0.4]).map([[1], [100]])
+    assert (found.node.tolist(), found.distance.tolist()) == ([0, 1], [1, 98])

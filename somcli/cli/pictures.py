@@ -76,7 +76,7 @@ def plot(
 @options.force_option
 @options.common
 def report(model_path: str, output: str, force: bool) -> None:
-    """Write an interactive report, as one HTML file that works offline.
+    """Write an interactive HTML report that works offline.
 
     \b
     somcli report -o report.html

@@ -89,8 +89,9 @@ def assign_roles(table: Table, config: Input, *, is_alone: bool = True) -> Roles
         chosen = [
             at for at in free if at not in reasons or (at in later and not has_no_name(names[at]))
         ]
-        if not (chosen or categorical):  # a lone column that counts up is the data
-            chosen = [at for at in free if table.kinds[at] == Kind.COUNTER][-1:]
+        if not (chosen or categorical):  # with nothing else, columns that count up are the data
+            counters = [at for at in free if table.kinds[at] == Kind.COUNTER]
+            chosen = [at for at in counters if not has_no_name(names[at])] or counters
     used = {*chosen, *categorical}
     left_out = {names[at]: why for at, why in sorted(reasons.items()) if at not in used}
     if set(left_out.values()) == {Kind.EMPTY.value} and not used:

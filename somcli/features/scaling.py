@@ -64,6 +64,6 @@ def quiet_origin(sample: Array, extent: Extent) -> Array:
     """
     lower, median, upper = np.nan_to_num(quartiles(sample))
     spread = np.where(upper > lower, upper - lower, extent.high - extent.low)
+    spread[~(spread > 0)] = 1  # a constant column may vary in the rows that are mapped later
     step = np.ldexp(1.0, np.minimum(np.frexp(spread)[1] - 1, np.frexp(median)[1] - 24))
-    origin = np.where(spread > 0, np.round(median / step) * step, median)
-    return np.where(np.abs(median) > 4 * spread, origin, 0)
+    return np.where(np.abs(median) > 4 * spread, np.round(median / step) * step, 0)

@@ -40,6 +40,10 @@ class _Recoded(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
+    def close(self) -> None:
+        self._text.close()
+        super().close()
+
     def readinto(self, buffer: Any) -> int:
         content = self._text.read(max(len(buffer) // 4, 1)).encode()
         buffer[: len(content)] = content
@@ -61,6 +65,9 @@ class TextSource:
         self.name, self.encoding, self._opener = name, encoding, opener
         self._stream: Any = self._open()
         self.head, self.is_whole = self._read_head(self._stream)
+        if self.can_reread:  # a glob may name more files than can be open at once
+            self._stream.close()
+            self._stream = None
         if b"\0" in self.head:
             raise InputError(
                 f"{name}: this has NUL bytes, so it is no text table. Give the file the "
@@ -125,11 +132,6 @@ class TextSource:
     @property
     def can_reread(self) -> bool:
         return self.is_whole or os.path.isfile(self.name)
-
-    def close(self) -> None:
-        if self._stream and self.can_reread:
-            self._stream.close()
-            self._stream = None
 
     def chunks(self, skip_lines: int, size: int, share: Share) -> Iterator[Chunk | None]:
         body = b"".join(self.head.split(b"\n", skip_lines)[skip_lines:])

@@ -47,7 +47,6 @@ class TextTable(Table):
     def __init__(self, text: TextSource, options: Reading) -> None:
         self._text, self.source = text, text.name
         self.opening = zlib.crc32(text.head.partition(b"\n")[0].strip())
-        self._text.close()  # a glob may name more files than can be open at once
         self._dialect = dialect = sniff(self._text.head.decode(), options, text.name)
         self._options = replace(options, decimal=dialect.decimal)
         self._missing = cells.missing_words(options)

@@ -23,7 +23,9 @@ def open_table(path: str, options: Reading) -> Table:
                 f"{path} has no sheet {options.sheet!r}. {suggest(options.sheet, names)}"
             )
         sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
             for name in ([options.sheet] if options.sheet else names)
         }
     tables = {name: rows for name, rows in sheets.items() if _has_numbers(rows)} or sheets

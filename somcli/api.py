@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from somcli.errors import InputError, listing
 from somcli.features.roles import NAMED_LIKE_AN_ID
 from somcli.model.model import Model
 from somcli.parallel import using_threads
-from somcli.readers import open_tables
+from somcli.readers import expand, open_tables
 from somcli.readers.arrays import table_of
 from somcli.readers.table import Kind
 from somcli.training.job import Job, train_tables
@@ -48,7 +47,7 @@ def train(
         raise ConfigError(key, "has no effect here. Pass the data itself, and call model.save.")
     is_path = isinstance(data, str | os.PathLike)
     tables = (
-        open_tables([os.fspath(data)], Path(), settings.input)
+        open_tables(expand([os.fspath(data)]), settings.input)
         if is_path
         else [table_of(data, settings.input)]
     )

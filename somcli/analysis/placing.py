@@ -107,13 +107,10 @@ class Placed:
 
     def columns(self) -> dict[str, Array]:
         """Those with one value for each row, as a data frame's constructor takes them."""
-        names = [
-            "node",
-            *self._model.lattice.coordinates(),
-            "distance",
-            *node_answers(self._model),
-            "anomaly",
-        ]
+        places, answers = self._model.lattice.coordinates(), node_answers(self._model)
+        for name, values in (places | answers).items():
+            self._columns.setdefault(name, at_nodes(values, self.node))
+        names = ["node", *places, "distance", *answers, "anomaly"]
         every = {name: getattr(self, name) for name in [*names, *self._columns]}
         return {name: values for name, values in every.items() if values.ndim == 1}
 

@@ -31,7 +31,10 @@ _SUMS = ("rows", "labelled", "unseen", "right", "targets", "squared_error")
 def score(model: Model, sources: Iterable[Source]) -> dict[str, Any]:
     tallies, answers = PerThread(lambda: Tally(model.lattice)), node_answers(model)
     missing = model.config["input"].get("missing", ())
-    middle, pulls = model.scaled.mean(axis=0), _pulls(model)
+    middle = model.scaled.mean(axis=0)
+    pulls = _pulls(model, middle)
+    if labels := model.labels:
+        classes, guesses = positions(labels.classes), labels.majority[answers["label_node"]]
 
     def wanted(table: Table) -> tuple[Sequence[int], Sequence[int]]:
         def place(stored: Any) -> list[int]:
@@ -44,13 +47,12 @@ def score(model: Model, sources: Iterable[Source]) -> dict[str, Any]:
         tallies.mine().add(found.nearest)
         node, sums = found.nearest.node, dict.fromkeys(_SUMS, 0.0)
         sums["rows"] = len(node)
-        if model.labels and found.read.texts:
+        if labels and found.read.texts:
             given = coded(found.read.texts[0], missing)
             known = (given.codes >= 0) & (node >= 0)
-            guess = model.labels.majority[answers["label_node"]][node]
-            truth = given.among(positions(model.labels.classes))
+            truth = given.among(classes)
             sums["labelled"], sums["unseen"] = known.sum(), (known & (truth < 0)).sum()
-            sums["right"] = (known & (truth == guess)).sum()
+            sums["right"] = (known & (truth == guesses[node])).sum()
         if found.read.extras.size:
             errors = (found.read.extras[:, 0] - answers["estimate"][node])[node >= 0]
             sums["targets"], sums["squared_error"] = np.isfinite(errors).sum(), np.nansum(errors**2)
@@ -90,11 +92,10 @@ def score(model: Model, sources: Iterable[Source]) -> dict[str, Any]:
     return result
 
 
-def _pulls(model: Model) -> tuple[Array, Array, Array]:
+def _pulls(model: Model, middle: Array) -> tuple[Array, Array, Array]:
     """The sum over nodes of h (x - w)² is `mass (x - centre)² + spread`, for each winner."""
     radii = [1.0, *model.history.get("radius", ())]
     h = Neighborhood("gaussian", "none", model.lattice)
-    middle = model.scaled.mean(axis=0)
     about = model.scaled - middle
     sums = np.hstack([about, about**2, np.ones((len(about), 1))])
     smoothed = smooth(sums, 1, h, float(radii[-1]), exact=True)

@@ -55,14 +55,14 @@ def train(
 
     team = _join_mpi() if mpi else Team()
     file = ConfigFile(config, overrides)
-    settings, folder = file.load(), file.folder_of("input.path")
+    settings = file.load()
     if output is None:
         output = (
             str(file.folder_of("output") / os.path.expanduser(settings.output))
             if settings.output
             else "som.h5"
         )
-    data = expand(settings.input.path, folder)
+    data = expand(settings.input.path, file.folder_of("input.path"))
     if mpi and STDIN in data:
         raise InputError("Only one rank can read standard input. With --mpi, name a file.")
     home = Path(output).resolve().parent
@@ -81,9 +81,7 @@ def train(
             progress=progress,
             init_folder=file.folder_of("training.init"),
         )
-        model = train_tables(
-            open_tables(settings.input.path, folder, settings.input), settings, job
-        )
+        model = train_tables(open_tables(data, settings.input), settings, job)
     if team.share.rank == 0:
         files = [os.path.relpath(Path(path).resolve(), home) for path in data if path != STDIN]
         model.origin |= {"made_by": made_by, "files": files}

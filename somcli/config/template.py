@@ -3,14 +3,13 @@
 import json
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from somcli.config.rules import parse_config
 from somcli.errors import printable
 from somcli.features.roles import assign_roles
 from somcli.features.selection import Selection
-from somcli.readers import open_tables
+from somcli.readers import expand, open_tables
 from somcli.readers.table import Share
 
 _MOST_LISTED = 200
@@ -32,7 +31,7 @@ training:
 
 def config_for(patterns: Sequence[str], reading: dict[str, Any]) -> str:
     config = parse_config({"input": reading}).input
-    table = next(open_tables(patterns, Path(), config))
+    table = next(open_tables(expand(patterns), config))
     roles = assign_roles(table, config)
     places = [table.find(name) or 0 for name in roles.columns]
     first = next(filter(None, Selection(table, places, missing=config.missing).pieces(Share())))()

@@ -3,7 +3,7 @@
 import glob
 import importlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from somcli.config.schema import Reading
@@ -55,9 +55,8 @@ def open_table(path: str, options: Reading) -> Table:
     return table
 
 
-def open_tables(patterns: Iterable[str], folder: Path, options: Reading) -> Iterator[Table]:
-    """Each file is opened when its turn comes, but all must exist, and every key have an effect."""
-    paths = expand(patterns, folder)
+def open_tables(paths: Sequence[str], options: Reading) -> Iterator[Table]:
+    """Each file is opened when its turn comes, but every key must have an effect on one."""
     useful = {key for path in paths for key in keys_for(path)}
     for key in FORMAT_KEYS:
         if getattr(options, key) is not None and key not in useful:

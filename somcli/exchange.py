@@ -10,8 +10,11 @@ import numpy as np
 
 from somcli import limits
 from somcli.analysis.nodes import node_answers
+from somcli.config.schema import Map
 from somcli.errors import InputError
 from somcli.features.encoding import Columns, Features, Transform
+from somcli.features.scaling import quiet_origin
+from somcli.features.selection import extent_of
 from somcli.files import replacing
 from somcli.kernels.layout import Array
 from somcli.lattice import Sheet, make_lattice
@@ -114,7 +117,7 @@ def import_map(path: str, topology: str | None, wrap: str, names: list[str] | No
     if names and len(names) != width:
         raise InputError(f"{path} has {width} features, but --names lists {len(names)}.")
     topology = topology or stated
-    if (topology, wrap, rows % 2) == ("hexagonal", "torus", 1):
+    if rows % Map(topology, wrap=wrap).row_multiple:
         raise InputError(f"A hexagonal torus needs an even number of rows, and {path} has {rows}.")
     return _model_of(weights.reshape(rows, cols, width), topology, wrap, names, Path(path).name)
 
@@ -122,9 +125,6 @@ def import_map(path: str, topology: str | None, wrap: str, names: list[str] | No
 def _model_of(
     weights: Array, topology: str, wrap: str, names: list[str] | None, source: str
 ) -> Model:
-    from somcli.features.scaling import quiet_origin
-    from somcli.features.selection import extent_of
-
     shape, width = weights.shape[:2], weights.shape[2]
     columns, nodes = names or default_names(width), weights.reshape(-1, width)
     encoding = Features(

@@ -20,8 +20,9 @@ class Team:
     def add(self, integers: Array) -> Array:
         return integers
 
-    def gather(self, item: Item) -> list[Item]:
-        return [item]
+    def gather(self, items: list[Item]) -> list[Item]:
+        """Every process's items, in the order of the ranks."""
+        return items
 
 
 class MpiTeam(Team):
@@ -49,8 +50,8 @@ class MpiTeam(Team):
         self.world.Allreduce(self._mpi.IN_PLACE, integers)
         return integers
 
-    def gather(self, item: Item) -> list[Item]:
-        return list(self.world.allgather(item))
+    def gather(self, items: list[Item]) -> list[Item]:
+        return [item for some in self.world.allgather(items) for item in some]
 
     def end(self, code: int) -> NoReturn:
         """An ordinary exit: MPICH signs off in an exit handler, or its launcher kills the rest."""

@@ -13,7 +13,7 @@ from somcli.kernels.layout import Array
 
 _NEIGHBOURS = 3
 _SHALLOW = 0.65  # data with no clusters has basins about this deep
-_MOST_AUTOMATIC = 20
+MOST_AUTOMATIC = 20  # clusters, by any method
 
 
 def basins(
@@ -33,7 +33,7 @@ def basins(
     order = np.lexsort((lengths, passes))
     spills = sorted(_flood(height, mass / mass.sum(), pairs[order], passes[order]))
 
-    depths = np.array([depth for depth, _, _ in spills[::-1]] + [0])[:_MOST_AUTOMATIC]
+    depths = np.array([depth for depth, _, _ in spills[::-1]] + [0])[:MOST_AUTOMATIC]
     if not count:  # where the depth falls the most, among basins that are not shallow
         falls = depths[:-1] / np.maximum(depths[1:], _SHALLOW / 2) * (depths[:-1] > _SHALLOW)
         count = int(falls.argmax()) + 2 if falls.any() else 1

@@ -15,8 +15,8 @@ from scipy.sparse import coo_array, csgraph
 from scipy.spatial import distance
 
 from somcli import limits
-from somcli.analysis.basins import basins
-from somcli.analysis.nodes import nearest_among
+from somcli.analysis.basins import MOST_AUTOMATIC, basins
+from somcli.analysis.nodes import nearest_among, with_hits
 from somcli.config import schema
 from somcli.config.values import section
 from somcli.errors import InputError
@@ -25,15 +25,13 @@ from somcli.model.answers import Clusters
 from somcli.model.model import Model, edge_lengths
 from somcli.search.codebook import unit_vectors
 
-_MOST_AUTOMATIC = 20
 _SILHOUETTE_NODES = 2000
 
 
 def find_clusters(model: Model, k: Any, method: str, connected: bool) -> Clusters:
     chosen = section(schema.Clusters)({"k": k, "method": method, "connected": connected})
     count, method = None if chosen.k == "auto" else chosen.k, chosen.method
-    hits = model.hits.ravel()
-    has_hits = hits > 0 if hits.any() else np.ones(len(hits), bool)  # an imported map has none
+    hits, has_hits = model.hits.ravel(), with_hits(model)
     nodes = np.flatnonzero(has_hits)
     if count and count > len(nodes):
         raise InputError(
@@ -140,7 +138,7 @@ def _silhouettes(
     """For each count: how much nearer rows lie to their own cluster than to the next, up to 1."""
     some = slice(None, None, len(points) // _SILHOUETTE_NODES + 1)
     apart, mass, scores = distance.cdist(points[some], points[some], metric), mass[some], {}
-    for count in range(2, min(_MOST_AUTOMATIC, len(points) - 1) + 1):
+    for count in range(2, min(MOST_AUTOMATIC, len(points) - 1) + 1):
         _, found = np.unique(split(count)[some], return_inverse=True)
         belongs = found[:, None] == np.arange(found.max() + 1)
         sums, sizes = apart @ (belongs * mass[:, None]), mass @ belongs

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from somcli.analysis.sources import Source
-from somcli.features.roles import find_column
 from somcli.features.selection import Selected, Selection, coded, positions
 from somcli.kernels.layout import Nearest
 from somcli.model.model import Model
@@ -31,10 +30,6 @@ class Finder:
         self.model, self._device, self._second = model, device, second
         self._search: Any = None
         self._unseen: list[int] = []
-
-    def place_of(self, name: str, table: Table, flag: str) -> int:
-        place = self.model.encoding.columns.place_of(name, table)
-        return find_column(table, name, flag) if place is None else place
 
     def each(
         self,

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from somcli.analysis.finder import Finder, Found
+from somcli.analysis.finder import Found
 from somcli.analysis.nodes import node_answers
 from somcli.analysis.placing import row_answers
 from somcli.features.roles import FILE, FILE_COLUMN, find_columns
-from somcli.readers.table import Table
+from somcli.model.model import Model
+from somcli.readers.table import Table, free_name
 from somcli.writers import as_column
 
 log = logging.getLogger("somcli")
@@ -23,9 +24,9 @@ class MapTable:
     """`wanted` and `batch` are for `Finder.each`. The first file settles the columns."""
 
     def __init__(
-        self, finder: Finder, carry: Sequence[str], extras: Mapping[str, bool], *, with_file: bool
+        self, model: Model, carry: Sequence[str], extras: Mapping[str, bool], *, with_file: bool
     ) -> None:
-        self._finder, self._model = finder, finder.model
+        self._model, self._trained_on = model, model.encoding.columns
         self._carry, self._extras, self._with_file = carry, extras, with_file
         self._passed: list[str] | None = None
         self._places = {name: as_column(v) for name, v in self._model.lattice.coordinates().items()}
@@ -39,12 +40,12 @@ class MapTable:
             self._passed = list(dict.fromkeys(names[at] for at in passed))
             return (), list(dict.fromkeys(passed))
         return (), [
-            self._finder.place_of(name, table, "input.id or --carry") for name in self._passed
+            self._trained_on.require(name, table, "input.id or --carry") for name in self._passed
         ]
 
     def _id_in(self, table: Table) -> list[int]:
         name = self._model.config["input"].get("id")
-        place = self._model.encoding.columns.place_of(name, table) if name else None
+        place = self._trained_on.place_of(name, table) if name else None
         if name and place is None and table.row_id is None:
             log.warning(f"{table.source} has no column {name!r}, so the output has no id.")
         place = table.row_id if place is None else place
@@ -68,11 +69,6 @@ class MapTable:
             else:
                 labels = range(values.shape[1]) if name == "distances" else self._model.features
                 for label, column in zip(labels, values.T.copy(), strict=False):
-                    columns[_free(f"{_PREFIXES[name]}{label}", columns)] = as_column(column)
+                    columns[free_name(f"{_PREFIXES[name]}{label}", columns)] = as_column(column)
         passed = zip(self._passed or (), found.read.texts, strict=True)
-        return pa.record_batch({_free(name, columns): text for name, text in passed} | columns)
-
-
-def _free(name: str, taken: Mapping[str, Any]) -> str:
-    """An input's column gives way to one of the same name in the output."""
-    return _free(f"input_{name}", taken) if name in taken else name
+        return pa.record_batch({free_name(name, columns): text for name, text in passed} | columns)

@@ -7,6 +7,12 @@ from somcli.model.model import Model
 from somcli.search.cpu import Search
 
 
+def with_hits(model: Model) -> Array:
+    """Whether each node has hits. An imported map has none, so there all count."""
+    hits = model.hits.ravel()
+    return hits > 0 if hits.any() else np.ones(len(hits), bool)
+
+
 def nearest_among(model: Model, has: Array) -> Array:
     """For each node, itself if it `has`, or else the node most like it that does."""
     nodes, source = np.flatnonzero(has), np.arange(len(has))

@@ -19,7 +19,7 @@ from somcli.kernels import call
 from somcli.kernels.layout import Array
 from somcli.model.model import Model
 from somcli.parallel import in_order
-from somcli.readers.table import Table
+from somcli.readers.table import Table, free_name
 
 STATISTICS = ("mean", "median", "spread")
 _HELD_BYTES = 400 << 20  # a median needs every value; past this they wait on disk
@@ -52,8 +52,7 @@ class Summary:
             }
         if self.by is None:
             return table
-        by = f"input_{self.by}" if self.by in table else self.by
-        return {by: np.array(self.groups, object).repeat(units)} | table
+        return {free_name(self.by, table): np.array(self.groups, object).repeat(units)} | table
 
 
 def summarize(
@@ -80,7 +79,7 @@ def summarize(
         else np.arange(model.lattice.count)
     )
     names = list(model.encoding.columns.numeric) if columns is None else []
-    finder, files = Finder(model), []
+    require, files = model.encoding.columns.require, []
 
     def wanted(table: Table) -> tuple[Sequence[int], Sequence[int]]:
         if columns and not names:
@@ -89,8 +88,8 @@ def summarize(
                 raise InputError("--columns: 'file' is text. To count by file, use --by file.")
             names.extend(table.names[at] for at in places)
         files.append(table.source)
-        extras = [finder.place_of(name, table, "--columns") for name in names] if columns else []
-        return extras, [finder.place_of(by, table, "--by")] if by else []
+        extras = [require(name, table, "--columns") for name in names] if columns else []
+        return extras, [require(by, table, "--by")] if by else []
 
     with closing(Spool(min(_HELD_BYTES, limits.usable_memory() // 4))) as spool:
 
@@ -106,7 +105,7 @@ def summarize(
                 spool.keep(values.T.copy()),
             )
 
-        blocks = list(finder.each(sources, keep, wanted))
+        blocks = list(Finder(model).each(sources, keep, wanted))
         seen = {name for _, group, _ in blocks for name in group.names}
         seen |= {"" for _, group, _ in blocks if group.codes.min(initial=0) < 0}
         groups = (

@@ -50,7 +50,7 @@ def map_rows(
     options.check_output(output, paths, force, model_path)
     model, writer = options.open_model(model_path), TableWriter(output, raw=raw)
     finder = Finder(model, device, second=extras["second"])
-    table = MapTable(finder, carry or (), extras, with_file=len(paths) > 1)
+    table = MapTable(model, carry or (), extras, with_file=len(paths) > 1)
     sources = options.sources(model, paths, flags)
     writer.write(
         finder.each(sources, lambda found: writer.prepare(table.batch(found)), table.wanted)
@@ -80,7 +80,6 @@ def order(
     """
     import pyarrow as pa
 
-    from somcli.analysis.finder import Finder
     from somcli.analysis.mapping import MapTable
     from somcli.analysis.order import order_rows
     from somcli.parallel import in_order, spans
@@ -89,7 +88,7 @@ def order(
     paths = options.files_of(data)
     options.check_output(output, paths, force, model_path)
     model, writer = options.open_model(model_path), TableWriter(output, raw=raw)
-    table = MapTable(Finder(model), carry or (), {}, with_file=len(paths) > 1)
+    table = MapTable(model, carry or (), {}, with_file=len(paths) > 1)
     batches, rows, length = order_rows(model, options.sources(model, paths, flags), table)
     whole, parts = pa.concat_batches(batches), spans(len(rows), 65536) or [slice(0)]
     writer.write(in_order(lambda part: writer.prepare(whole.take(rows[part])), parts))

@@ -52,16 +52,15 @@ def _check_input(data: Input) -> None:
 
 
 def _check_map(grid: Map) -> None:
-    is_sheet = grid.topology in ("hexagonal", "rectangular")
     _refuse_if(
-        grid.wrap != "none" and not is_sheet,
+        grid.wrap != "none" and not grid.is_sheet,
         "map.wrap",
         f"has no effect on a {grid.topology}. Remove it; a line that wraps is 'topology: ring'.",
     )
     if isinstance(grid.size, tuple):
         nodes = math.prod(grid.size)
         _refuse_if(
-            not is_sheet and 1 not in grid.size,
+            not grid.is_sheet and 1 not in grid.size,
             "map.size",
             f"a {grid.topology} has no rows and columns. Give a node count, such as {nodes}.",
         )
@@ -71,7 +70,7 @@ def _check_map(grid: Map) -> None:
             f"{nodes:,} nodes is past the limit of {limits.NODES:,}.",
         )
         _refuse_if(
-            grid.topology == "hexagonal" and grid.wrap == "torus" and grid.size[0] % 2,
+            grid.size[0] % grid.row_multiple,
             "map.size",
             f"a hexagonal torus needs an even number of rows, such as {grid.size[0] + 1}.",
         )

@@ -113,6 +113,15 @@ class Map:
     size: Any = key(choice("auto", otherwise=_size), "auto")
     wrap: str = key(choice("none", "cylinder", "torus"), "none")
 
+    @property
+    def is_sheet(self) -> bool:
+        return self.topology in ("hexagonal", "rectangular")
+
+    @property
+    def row_multiple(self) -> int:
+        """Rows of hexagons alternate, so only an even number of them closes into a torus."""
+        return 2 if (self.topology, self.wrap) == ("hexagonal", "torus") else 1
+
 
 def _points(value: Any) -> tuple[tuple[float, float], ...]:
     if not (is_list(value) and len(value) and all(is_list(p) and len(p) == 2 for p in value)):

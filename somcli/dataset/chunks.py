@@ -79,7 +79,7 @@ class Chunks:
         """Rows by number, in any order, from whichever process holds them."""
         order = np.argsort(numbers, kind="stable")
         found = [(chunk.start, read(chunk, pick)) for chunk, pick in self.parts(numbers[order])]
-        everyone = sorted((p for some in self.team.gather(found) for p in some), key=lambda p: p[0])
+        everyone = sorted(self.team.gather(found), key=lambda part: part[0])
         rows = joined([rows for _, rows in everyone])
         if np.all(np.diff(order) > 0):
             return rows

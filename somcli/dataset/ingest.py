@@ -99,18 +99,18 @@ class Ingester:
             mine.append(chunk)
             tallies.append(tally)
             extents, extras = [_widest([*extents, extent])], [_widest([*extras, extra])]
-        everyone = sorted(_merged(team, tallies))
+        everyone = sorted(team.gather(tallies))
         starts = np.cumsum([0] + [tally.size for tally in everyone])
         start_of = dict(zip((tally.number for tally in everyone), starts.tolist(), strict=False))
         for chunk, tally in zip(mine, tallies, strict=True):
             chunk.start = start_of[tally.number]
         if starts[-1] == 0:
             raise InputError(f"{self.first.source} has no row with a value in the columns used.")
-        extra = _widest(_merged(team, extras))
+        extra = _widest(team.gather(extras))
 
         def names_in(column: Callable[[Chunk], Any], name: str | None) -> list[str]:
             names = {word for chunk in mine for word in getattr(column(chunk), "names", ())}
-            names = set(_merged(team, list(names)))
+            names = set(team.gather(list(names)))
             limits.check(len(names), limits.CATEGORIES, f"distinct values in column {name!r}")
             return in_natural_order(names)
 
@@ -122,7 +122,7 @@ class Ingester:
             self.first.field,
             self.first.sparse,
             rows_read=sum(tally.rows_read for tally in everyone),
-            extent=_widest(_merged(team, extents)),
+            extent=_widest(team.gather(extents)),
             extras={role: (extra.low[at], extra.high[at]) for at, role in enumerate(self._extras)},
             categories=[
                 names_in(partial(lambda at, chunk: chunk.categories[at], at), name)
@@ -219,10 +219,6 @@ class Ingester:
         )
         low, high = np.fmin.reduce(extras, initial=np.inf), np.fmax.reduce(extras, initial=-np.inf)
         return chunk, _Tally(job[0], read, chunk.size, checksum), extent, Extent(low, high, False)
-
-
-def _merged(team: Team, items: list[Any]) -> list[Any]:
-    return [item for some in team.gather(items) for item in some]
 
 
 def _widest(extents: list[Extent]) -> Extent:

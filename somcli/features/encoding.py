@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from somcli.errors import InputError, listing, suggest
-from somcli.features.roles import FILE, FILE_COLUMN
+from somcli.features.roles import FILE, FILE_COLUMN, find_column
 from somcli.features.selection import ABSENT, Coded, Selected, extent_of, positions
 from somcli.kernels import call
 from somcli.kernels.layout import Array
@@ -32,6 +32,11 @@ class Columns:
                 return place
         place = table.find(name)
         return FILE_COLUMN if place is None and name == FILE else place
+
+    def require(self, name: str, table: Table, flag: str) -> int:
+        """As `place_of`, but an absent column is an error of the flag that named it."""
+        place = self.place_of(name, table)
+        return find_column(table, name, flag) if place is None else place
 
     @cached_property
     def _source_places(self) -> dict[str, int]:

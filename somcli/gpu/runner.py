@@ -41,8 +41,7 @@ class GpuRunner(Runner):
         return GpuSearch(weights, self.metric, expected_rows)
 
     def _integer_sums(self, search: Any, numbers: Array | None) -> Array:
-        size = self.nodes * (self.features + self.count_columns)
-        totals = torch.zeros(size, dtype=torch.int64, device=card())
+        totals = torch.zeros(self.totals_size, dtype=torch.int64, device=card())
         for _, rows, weights in self._each(numbers):
             (nodes,) = search.find_on_card(rows, distance=False, second=False)
             with launching:

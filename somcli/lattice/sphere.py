@@ -16,12 +16,14 @@ def angles_between(a: Array, b: Array) -> Array:
     return 2 * np.arctan2(np.linalg.norm(a - b, axis=-1), np.linalg.norm(a + b, axis=-1))
 
 
-def degrees_of(vectors: Array) -> dict[str, Array]:
+def longitude_and_latitude(vectors: Array) -> tuple[Array, Array]:
     x, y, z = np.moveaxis(vectors, -1, 0)
-    return {
-        "latitude": np.degrees(np.arctan2(z, np.hypot(x, y))),
-        "longitude": np.degrees(np.arctan2(y, x)),
-    }
+    return np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))
+
+
+def degrees_of(vectors: Array) -> dict[str, Array]:
+    longitude, latitude = longitude_and_latitude(vectors)
+    return {"latitude": np.degrees(latitude), "longitude": np.degrees(longitude)}
 
 
 class Sphere(Lattice):

@@ -8,6 +8,7 @@ import numpy as np
 
 from somcli.kernels.layout import Array
 from somcli.lattice import Lattice
+from somcli.lattice.sphere import longitude_and_latitude
 
 _SQUARE = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 _HEXAGON = np.array([[math.sin(a), math.cos(a)] for a in np.arange(6) * math.pi / 3]) / math.sqrt(3)
@@ -123,10 +124,10 @@ class _Globe(Cells):
         return self.lattice.positions
 
     def project(self, points: Array) -> Array:
-        return _hammer(*_angles(points))
+        return _hammer(*longitude_and_latitude(points))
 
     def polygons(self) -> tuple[list[Array], Array]:
-        longitude, latitude = _angles(self._outlines())
+        longitude, latitude = longitude_and_latitude(self._outlines())
         unwrapped = np.unwrap(np.hstack([longitude, longitude[:, :1]]), axis=1)
         is_polar = np.abs(unwrapped[:, -1] - unwrapped[:, 0]) > np.pi
         polygons, nodes = [], []
@@ -147,7 +148,7 @@ class _Globe(Cells):
         return polygons, np.array(nodes)
 
     def lines(self, paths: Array) -> list[Array]:
-        longitude, latitude = _angles(paths)
+        longitude, latitude = longitude_and_latitude(paths)
         longitude, pieces = np.unwrap(longitude, axis=1), []
         for lap in -2 * np.pi, 0, 2 * np.pi:
             inside = np.abs(longitude + lap) < np.pi
@@ -157,11 +158,6 @@ class _Globe(Cells):
             points = _hammer((longitude + lap).clip(-np.pi, np.pi), latitude)
             pieces += [points[at, kept[at]] for at in np.flatnonzero(inside.any(axis=1))]
         return pieces
-
-
-def _angles(points: Array) -> tuple[Array, Array]:
-    x, y, z = np.moveaxis(points, -1, 0)
-    return np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))
 
 
 def _hammer(longitude: Array, latitude: Array) -> Array:

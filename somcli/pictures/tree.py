@@ -13,6 +13,7 @@ from scipy.cluster.vq import kmeans2
 from scipy.sparse import csgraph
 from scipy.spatial.distance import pdist, squareform
 
+from somcli.analysis.nodes import with_hits
 from somcli.kernels.layout import Array
 from somcli.pictures.scene import Scene, shortened
 from somcli.pictures.views import features_named, palette_for
@@ -23,8 +24,7 @@ _LAYOUT_ROUNDS = 300
 
 def _stars(scene: Scene) -> tuple[Array, Array, Array]:
     """The scaled weights, hits and a node of each star. A large map's like nodes share one."""
-    hits = scene.model.hits.ravel()
-    nodes = np.flatnonzero(hits) if hits.any() else np.arange(len(hits))
+    hits, nodes = scene.model.hits.ravel(), np.flatnonzero(with_hits(scene.model))
     points, hits = scene.model.scaled[nodes], np.maximum(hits[nodes], 1)
     if len(nodes) <= _MOST_STARS:
         return points, hits, nodes

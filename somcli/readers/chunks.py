@@ -106,7 +106,7 @@ class TextSource:
         lines = [start, self._line(stream), self._line(stream)]
         while lines[-1] and _BLANK.fullmatch(lines[-1]):
             lines.append(self._line(stream))
-        quotes = sum(_count(line, b'"') for line in lines if quoted and b'"' in line)
+        quotes = sum(count_of(line, b'"') for line in lines if quoted and b'"' in line)
         for _ in range(_MOST_QUOTED_LINES):
             if quotes % 2 == 0:
                 break
@@ -154,14 +154,14 @@ class TextSource:
                 if unread:
                     stream.seek(unread, os.SEEK_CUR)
                 content = self._finish_row(stream, stream.read(size - unread), quoted=not leaps)
-                line += _count(content, b"\n")
+                line += count_of(content, b"\n")
                 content = b"" if unread else self._as_utf8(content)
                 chunk = Chunk(content, first_line, False, not stream.peek(1))
                 yield chunk if share.holds(number) else None
 
     def _line_at(self, offset: int) -> int:
-        return 1 + _count(np.memmap(self.name, mode="r")[:offset], b"\n")
+        return 1 + count_of(np.memmap(self.name, mode="r")[:offset], b"\n")
 
 
-def _count(content: Any, byte: bytes) -> int:
+def count_of(content: Any, byte: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(content, np.uint8) == byte[0]))

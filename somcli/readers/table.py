@@ -4,7 +4,7 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum
@@ -124,6 +124,11 @@ def _folded(name: str) -> str:
 
 def default_names(count: int) -> list[str]:
     return [f"c{number}" for number in range(1, count + 1)]
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    """An input's column gives way to one of the same name in the output."""
+    return free_name(f"input_{name}", taken) if name in taken else name
 
 
 def checked_names(names: Sequence[str], count: int, source: str) -> list[str]:

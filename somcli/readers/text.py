@@ -21,7 +21,7 @@ from somcli.config.schema import Reading
 from somcli.errors import InputError
 from somcli.kernels import call
 from somcli.readers import STDIN, cells, totals
-from somcli.readers.chunks import Chunk, TextSource, open_bytes
+from somcli.readers.chunks import Chunk, TextSource, count_of, open_bytes
 from somcli.readers.dialect import SPACES, Row, rows_of, sniff
 from somcli.readers.table import Block, Kind, Piece, Share, Table, has_no_name, reading
 
@@ -170,7 +170,7 @@ class TextTable(Table):
                 false_values=[],
             ),
         )
-        if is_quoted and len(table) < np.count_nonzero(np.frombuffer(content, np.uint8) == 10):
+        if is_quoted and len(table) < count_of(content, b"\n"):
             self._check_quotes(chunk)
         return table
 

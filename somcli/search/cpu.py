@@ -84,17 +84,16 @@ class Search:
 
     def _book(self, kind: str) -> Any:
         with self._building:
-            if kind == "sparse" and kind not in self._books:
-                self._books[kind] = build_sparse_book(self.weights, self.metric)
-            elif kind == "directions" and kind not in self._books:
-                self._books[kind] = tiled(
-                    unit_vectors(self.weights, self.metric)[0].astype(np.float32)
-                )
-            elif kind not in self._books:
-                self._books[kind] = build_codebook(
-                    self.weights, self.metric, gaps=kind == "gaps", compact=self._compact
-                )
+            if kind not in self._books:
+                self._books[kind] = self._build(kind)
             return self._books[kind]
+
+    def _build(self, kind: str) -> Any:
+        if kind == "sparse":
+            return build_sparse_book(self.weights, self.metric)
+        if kind == "directions":
+            return tiled(unit_vectors(self.weights, self.metric)[0].astype(np.float32))
+        return build_codebook(self.weights, self.metric, gaps=kind == "gaps", compact=self._compact)
 
     def _screen(self, rows: Array, found: Nearest, hints: Array, *, gaps: bool) -> int:
         """Returns how many rows it left for having gaps."""

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from somcli.config.schema import Reading
+from somcli.config.schema import INITS, Reading
 from somcli.config.values import ConfigError
 from somcli.dataset.chunks import dense
 from somcli.dataset.scaled import Dataset
+from somcli.errors import suggest
 from somcli.features.encoding import Columns
 from somcli.features.selection import Selection
 from somcli.kernels.layout import Array
 from somcli.lattice import Lattice
 from somcli.readers import expand, format_of, open_table
-from somcli.readers.table import Share
+from somcli.readers.table import Share, default_names
 
 _COMPONENTS = 4  # as many as a torus takes
 _SAMPLE_VALUES, _LEAST_ROWS, _MOST_ROWS = 2**21, 256, 8192
@@ -104,9 +105,6 @@ def given_weights(init: Any, names: list[str], folder: Path) -> tuple[Array, Lat
 
     if isinstance(init, str):
         if not (folder / init).is_file():
-            from somcli.config.schema import INITS
-            from somcli.errors import suggest
-
             raise ConfigError(
                 "training.init", f"{init!r} is no method and no file. {suggest(init, INITS)}"
             )
@@ -136,7 +134,7 @@ def given_weights(init: Any, names: list[str], folder: Path) -> tuple[Array, Lat
 
 def _weights_in_table(path: str, names: list[str]) -> Array:
     table = open_table(path, Reading(totals_row=False))
-    named = names != [f"c{at + 1}" for at in range(len(names))] or table.find("c1") is not None
+    named = names != default_names(len(names)) or table.find("c1") is not None
     places, _ = Columns(names, [], names, named).places_in(table)
     return np.vstack(
         [piece().values for piece in filter(None, Selection(table, places).pieces(Share()))]

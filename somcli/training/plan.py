@@ -64,16 +64,15 @@ def make_plan(config: Config, data: Dataset, summary: Summary, folder: Path) -> 
 
 
 def _shape(grid: Map, nodes: int, summary: Summary) -> tuple[int, ...]:
-    is_sheet = grid.topology in ("hexagonal", "rectangular")
-    if is_sheet and isinstance(grid.size, tuple):
+    if grid.is_sheet and isinstance(grid.size, tuple):
         return grid.size
     nodes = nodes if grid.size == "auto" else node_count(grid.size)
-    if not is_sheet:
+    if not grid.is_sheet:
         return (nodes,)
     first, second = (summary.axes[:2] ** 2).sum(axis=1) ** 0.5
     ratio = min(first / second, _LONGEST_SHAPE) if second > 0 else _LONGEST_SHAPE
     rows = math.sqrt(nodes / ratio / (math.sqrt(3) / 2 if grid.topology == "hexagonal" else 1))
-    step = 2 if (grid.topology, grid.wrap) == ("hexagonal", "torus") else 1
+    step = grid.row_multiple
     rows = min(rows, math.sqrt(nodes))
     exact = [r for r in range(step, math.isqrt(nodes) + 1, step) if nodes % r == 0 and r > rows / 2]
     if grid.size != "auto" and exact:
@@ -98,9 +97,7 @@ def _shape_of_given(
             "training.init",
             f"it has {has}, but map.size asks for {' x '.join(map(str, shape))}. Make them agree.",
         )
-    if (grid.topology, grid.wrap, shape[0] % 2) == ("hexagonal", "torus", 1) or (
-        grid.topology == "sphere" and nodes < 4
-    ):
+    if shape[0] % grid.row_multiple or (grid.topology == "sphere" and nodes < 4):
         raise ConfigError("training.init", f"its {nodes} nodes cannot form this map. Set map.size.")
     return shape
 

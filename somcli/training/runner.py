@@ -31,6 +31,7 @@ class Runner:
         self._hints: dict[tuple[int, int], Array] = {}
         self.features = len(data.low)
         self.count_columns = self.features if data.has_gaps else 1
+        self.totals_size = nodes * (self.features + self.count_columns)
         # As many units to 1 as let every row fall on one node without overflow.
         bits = min(50, 62 - data.count.bit_length())
         largest = np.append(np.maximum(np.abs(data.low), np.abs(data.high)), 1)
@@ -54,7 +55,6 @@ class Runner:
         return totals[:cut].reshape(self.nodes, -1), totals[cut:].reshape(self.nodes, -1)
 
     def _integer_sums(self, search: Search, numbers: Array | None) -> Array:
-        size = self.nodes * (self.features + self.count_columns)
         totals = PerThread(self._zeros)
 
         def add(parts: Parts) -> None:
@@ -62,7 +62,7 @@ class Runner:
             weights = joined([self.data.weights(chunk, pick) for chunk, pick in parts])
             nodes = self._find(search, rows, parts[0], second=False).node
             name, rows = ("sparse", sparse_rows(rows)) if self.data.sparse else ("sums", rows)
-            order = np.argsort(nodes) if size > _CACHED_SUMS else np.empty(0, np.int64)
+            order = np.argsort(nodes) if self.totals_size > _CACHED_SUMS else np.empty(0, np.int64)
             call(
                 f"{name}.add_rows",
                 rows,
@@ -74,14 +74,14 @@ class Runner:
             )
 
         run_all(add, self._blocks(numbers))
-        parts, whole = totals.all(), np.zeros(size, np.int64)
+        parts, whole = totals.all(), np.zeros(self.totals_size, np.int64)
 
         def collect(span: slice) -> None:
             for part in parts:
                 whole[span] += part[span]
                 part[span] = 0
 
-        run_all(collect, spans(size, 2**20 // len(parts)))
+        run_all(collect, spans(self.totals_size, 2**20 // len(parts)))
         self._spare += parts
         return whole
 
@@ -90,7 +90,7 @@ class Runner:
         try:
             return self._spare.pop()
         except IndexError:
-            return np.zeros(self.nodes * (self.features + self.count_columns), np.int64)
+            return np.zeros(self.totals_size, np.int64)
 
     def visit(self, search: Search, look: Callable[[Chunk, Pick, Nearest], None]) -> None:
         """Shows `look`, on any thread, the two nearest nodes of each of this process's rows."""

@@ -32,6 +32,7 @@ test: $(VENV)/.has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest --numprocesses auto
 
 # ONLY=batch,online picks tables; `python -m benchmarks --help` lists them.

@@ -11,9 +11,9 @@ import pyarrow.csv
 
 from benchmarks.common import FOLDER, SOMCLI, best_of, command_time, rows_of, run, table
 from somcli.config.schema import Reading
-from somcli.parallel import run_all
-from somcli.readers import open_table
-from somcli.readers.table import Share
+from somcli.core.mpi import Share
+from somcli.core.threads import run_all
+from somcli.io.formats import open_table
 
 
 def write_csv(name, rows, **more):
@@ -55,7 +55,7 @@ def start():
 
 def _read(path):
     opened = open_table(str(path), Reading())
-    run_all(lambda piece: piece(), opened.pieces(range(len(opened.kinds)), [], Share()))
+    run_all(lambda piece: piece(), opened.blocks(range(len(opened.kinds)), [], Share()))
 
 
 def reading():

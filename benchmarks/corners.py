@@ -8,7 +8,7 @@ import numpy as np
 import somcli
 from benchmarks.common import best_of, rows_of, setting, table
 from benchmarks.workloads import WORKLOADS, Workload, generate
-from somcli.parallel import thread_count
+from somcli.core.threads import thread_count
 from somcli.training import batch
 
 
@@ -27,7 +27,7 @@ def _seconds(rows, config):
 
 
 def _exhaustive(rows, grid):
-    with mock.patch("somcli.search.cpu._LEAST_NODES", math.inf):
+    with mock.patch("somcli.backends.cpu.search._LEAST_NODES", math.inf):
         return _seconds(rows, setting(grid, sampling="all"))[0]
 
 

@@ -22,7 +22,7 @@ def defaults():
     ):
         rows = standard_rows(path)
         ours = somcli.train(rows, {"input": {"scale": "none", "columns": "*"}})
-        grid, mini = ours.lattice.shape, MiniSom(*ours.lattice.shape, rows.shape[1], random_seed=0)
+        grid, mini = ours.shape, MiniSom(*ours.shape, rows.shape[1], random_seed=0)
         mini.train(rows, 10 * len(rows), random_order=True)
         peers = SOM(*grid, random_state=0).fit(rows.astype(np.float32)).weights_, mini.get_weights()
         errors = [(ours.quantization_error, ours.topographic_error)]

@@ -100,7 +100,7 @@ def real():
 def standard_rows(path):
     """A file's complete rows as z-scores, for peers that take only arrays."""
     model = somcli.train(path, {"map": {"size": [1, 1]}, "training": {"epochs": 1}})
-    rows = model.encoding.to_scaled(model.map(path, filled=True).filled)
+    rows = model._data.pipeline.to_scaled(model.map(path, filled=True).filled)
     return rows[~np.isnan(rows).any(axis=1)]
 
 

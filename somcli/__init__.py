@@ -1,4 +1,4 @@
-"""Self-organizing maps: `train`, then `Model.map`, `Model.save` and `load`."""
+"""Self-organizing maps: `train`, then `Model.map`, `Model.plot`, `Model.save` and `load`."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -6,18 +6,48 @@ from typing import TYPE_CHECKING, Any
 from somcli.errors import InputError
 
 if TYPE_CHECKING:
-    from somcli.api import train
-    from somcli.model.model import Model
-    from somcli.model.storage import load
+    from somcli.analysis.mapped import Mapped
+    from somcli.api.data import ReadingOptions
+    from somcli.api.estimators import SOM as SOM
+    from somcli.api.model import Model, import_map, load
+    from somcli.api.training import suggest_config, train, train_to_file
+    from somcli.core.mpi import MpiCommunicator
 
-__version__ = "0.1.0"
-__all__ = ["InputError", "Model", "load", "train"]
+__version__ = "0.2.0"
+# The estimators are left out, as `import *` must work without scikit-learn.
+__all__ = [
+    "InputError",
+    "Mapped",
+    "Model",
+    "MpiCommunicator",
+    "ReadingOptions",
+    "import_map",
+    "load",
+    "suggest_config",
+    "train",
+    "train_to_file",
+]
 
 # Imported on first use, so that `somcli --help` need not wait for NumPy.
-_HOMES = {"train": "api", "load": "model.storage", "Model": "model.model", "SOM": "estimator"}
+_MODULES = {
+    "analysis.mapped": ("Mapped",),
+    "api.data": ("ReadingOptions",),
+    "api.estimators": ("SOM",),
+    "api.model": ("Model", "import_map", "load"),
+    "api.training": ("suggest_config", "train", "train_to_file"),
+    "core.mpi": ("MpiCommunicator",),
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'somcli' has no attribute {name!r}")
     return getattr(importlib.import_module(f"somcli.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    from importlib.util import find_spec
+
+    absent = () if find_spec("sklearn") else _MODULES["api.estimators"]
+    return sorted({*__all__, *_HOMES, "__version__"} - set(absent))

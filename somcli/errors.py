@@ -1,10 +1,29 @@
 """The errors that a user can mend, and the wording that they share."""
 
 from collections.abc import Iterable
+from contextvars import ContextVar
+
+# The command sets this. Worker threads inherit it.
+in_shell: ContextVar[bool] = ContextVar("in_shell", default=False)
 
 
 class InputError(ValueError):
     """A bad call, config or input. The message names the place, the cause and the fix."""
+
+
+def advice(shell: str, python: str) -> str:
+    """The same fix in the terms of whoever is calling."""
+    return shell if in_shell.get() else python
+
+
+def option(name: str) -> str:
+    """A command's flag, or the keyword of the same name."""
+    return advice("--" + name.replace("_", "-"), f"{name}=")
+
+
+def reading_key(name: str) -> str:
+    """A key that says how to read a file: in a config for training, and otherwise an option."""
+    return f"input.{name} (or {advice(option(name), f'reading={{{name!r}: ...}}')})"
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
@@ -15,6 +34,11 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if close := get_close_matches(word.lower(), by_lower, n=1):
         return f"Did you mean {by_lower[close[0]]!r}?"
     return f"The choices are: {listing(by_lower.values())}."
+
+
+def check_choice(word: str, known: Iterable[str]) -> None:
+    if word not in known:
+        raise InputError(f"{word!r} is not a choice. {suggest(str(word), known)}")
 
 
 def listing(names: Iterable[object], most: int = 20) -> str:

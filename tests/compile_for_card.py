@@ -3,7 +3,7 @@
 import triton
 from triton.backends.compiler import GPUTarget
 
-from somcli.gpu import kernels
+from somcli.backends.cuda import kernels
 
 
 def build(kernel, types, *constants):
@@ -20,7 +20,7 @@ for width in 16, 128:
     assert "mma" in build(kernels.screen, types, width, min(width, 64), 128, 64, True)
 for metric in 0, 2, 4:
     types = "*fp32 *fp64 *i32 *i64 *i64 *fp64 *i32 i32 i32 i32 fp32"
-    assert "f64" in build(kernels.settle, types, metric, 32, 64, 2)
+    assert "f64" in build(kernels.recheck, types, metric, 32, 64, 2)
 for flag in False, True:
     types = "*fp32 *i32 *fp64 *fp64 *i64 *i64 i32 i32"
     assert "add.u64" in build(kernels.add_rows, types, flag, flag, 32, 32)

@@ -94,6 +94,13 @@ def rng():
 
 
 @pytest.fixture
+def more_data(real_data):
+    if not (folder := real_data.with_name("more-data")).is_dir():
+        pytest.skip("the folder more-data is absent from beside the real data files")
+    return folder
+
+
+@pytest.fixture
 def real_data():
     if not REAL_DATA.is_dir():
         pytest.skip("the real data files are absent; SOMCLI_REAL_DATA names their folder")

@@ -178,7 +178,8 @@ def test_a_tour_of_a_square(algorithm, shell):
     shell.train("data.csv", map={"topology": "ring"}, training={"algorithm": algorithm})
     assert "Path length: 4\n" in shell("order", "data.csv").stderr
     *tour, last = (row["id"] for row in shell.table("order", "data.csv"))
-    assert ("".join(tour) in "abcdabc dcbadcb", last) == (True, "none")
+    assert (sorted(tour), last) == (list("abcd"), "none")
+    assert "".join(tour) in "abcdabc dcbadcb"
 
 
 def test_rows_that_share_a_node_follow_the_line(rng):

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 import somcli
-from somcli.lattice import make_lattice
-from somcli.training import smoothing
-from somcli.training.neighborhoods import Neighborhood
+from somcli.lattice import make_lattice, smoothing
+from somcli.lattice.neighborhoods import Neighborhood
 from tests import reference
 from tests.helpers import LATTICES, METRICS, blobs, trained
 
@@ -146,17 +145,15 @@ def test_sampling_matches_all_rows_even_when_they_are_sorted(rng):
     assert some.history["rows"][-1] == some.hits.sum() == len(rows)
 
 
-def test_sampling_keeps_a_rare_population():
-    kept = {"all": 0, "auto": 0}
-    for seed in range(12):
-        rng = np.random.default_rng(seed)
-        rows = blobs(rng, 100_000, 8, centres=8)
-        rows[:100] = rng.normal(0, 6, 8) + rng.normal(size=(100, 8))
-        for sampling in kept:
-            options = {"epochs": 10, "radius": {"start": 2.5, "end": 0.5}, "seed": seed}
-            model = trained(rows, {"size": [10, 10]}, sampling=sampling, **options)
-            kept[sampling] += model.hits.ravel()[model.map(rows[:100]).node].mean() < 200
-    assert kept["auto"] >= kept["all"] - 1 > 0
+@pytest.mark.parametrize("seed", range(6))
+def test_sampling_keeps_a_rare_population(seed):
+    rng = np.random.default_rng(seed)
+    rows = blobs(rng, 100_000, 8, centres=8)
+    rows[:200] = rng.normal(0, 12, 8) + rng.normal(size=(200, 8))
+    options = {"epochs": 10, "radius": {"start": 2.5, "end": 0.3}, "seed": seed}
+    model = trained(rows, {"size": [10, 10]}, **options)
+    assert model.history["rows"][0] < len(rows) / 10
+    assert model.hits.ravel()[np.unique(model.map(rows[:200]).node)].sum() == 200
 
 
 def test_defaults_spend_the_topographic_allowance(rng):

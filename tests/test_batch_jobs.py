@@ -12,7 +12,6 @@ import pytest
 from scipy import sparse
 
 import somcli
-from somcli.training import job
 from tests.helpers import blobs, trained
 
 SMALL = {"map": {"size": [5, 6]}, "training": {"epochs": 4}}
@@ -108,15 +107,9 @@ def test_sparse_rows_train_as_dense_ones(metric, rng):
     ],
 )
 def test_resuming_gives_the_unbroken_run(training, folder, tmp_path):
-    from somcli.config.rules import parse_config
-    from somcli.readers import open_table
-
-    config = parse_config({"map": {"size": [5, 6]}, "training": training})
-
     def run(**options):
-        return job.train_tables(
-            [open_table(str(folder / "data.npy"), config.input)], config, job.Job(**options)
-        )
+        config = {"map": {"size": [5, 6]}, "training": training}
+        return somcli.train(folder / "data.npy", config, **options)
 
     def interrupt(share, status):
         if share >= (0.4 if training else 0.8):

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import somcli
-from somcli.config.loading import ConfigFile
 from somcli.config.schema import Input, Map, Schedule, Training
 from somcli.config.values import parsers_of
 from somcli.errors import InputError
+from somcli.io.config_file import ConfigFile
 from tests.helpers import blobs
 
 START = "input:\n  path: data.csv\n"

@@ -73,7 +73,7 @@ def test_the_ring_follows_the_curve(example):
 def test_the_sphere_shows_no_seam_or_pole(example):
     model, rows = example("sphere"), rows_of("globe")
     found, (x, y, z) = model.map(rows, second=True), model.positions.T
-    is_apart = ~(model.lattice.adjacent[found.node] == found.second_node[:, None]).any(axis=1)
+    is_apart = ~(model._data.lattice.adjacent[found.node] == found.second_node[:, None]).any(axis=1)
     for region in z > 0.85, z < -0.85, (x < 0) & (np.abs(y) < 0.2):
         assert model.hits[region].mean() == pytest.approx(model.hits.mean(), rel=0.15)
         assert is_apart[region[found.node]].mean() < 0.1

@@ -201,6 +201,6 @@ def test_a_libsvm_file_may_lack_or_add_columns(shell):
         shell.write("a.svm", "1 1:2 4:1\n0 2:3\n1 3:1\n"), {"input": {"label": "label"}}
     )
     found = model.map(shell.write("b.svm", "2:3\n"))
-    assert (found.node[0], found.label[0]) == (model.map("a.svm").node[1], "0")
+    assert (found.node[0], found.label[0]) == (model.map("a.svm").node[1], 0)
     with pytest.raises(InputError, match="line 2"):
         somcli.train(shell.write("c.svm", "1 1:2\n0 2:3 oops\n"))

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import somcli
+from somcli.backends.devices import backend_for
+from somcli.core.metric import Metric
 from tests.conftest import ROOT
 from tests.helpers import LATTICES, METRICS, blobs
 from tests.test_search import KINDS, assert_exact, awkward
@@ -25,11 +27,11 @@ pytestmark = pytest.mark.filterwarnings(
 @pytest.fixture
 def gpu(monkeypatch):
     """Screens even tiny searches."""
-    from somcli.search.devices import import_gpu
-
     monkeypatch.setenv("TRITON_INTERPRET", "0" if HAS_CARD else "1")
-    module = import_gpu("cuda")
-    monkeypatch.setattr(module.search, "_WORTH_SCREENING", 0)
+    backend_for("cuda")
+    from somcli.backends.cuda import search as module
+
+    monkeypatch.setattr(module, "_WORTH_SCREENING", 0)
     return module
 
 
@@ -38,7 +40,7 @@ def gpu(monkeypatch):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_search_equals_the_reference(kind, metric, gpu, rng):
     rows, weights = awkward(kind, rng, 70 if kind == "plain" else 5, 140, 40)
-    search = gpu.GpuSearch(weights, METRICS.index(metric), 10**12)
+    search = gpu.CudaSearch(weights, Metric(metric), 10**12)
     assert_exact(search.find(rows, second=True), rows, weights, metric)
     assert np.array_equal(search.find(rows).node, search.find(rows, second=True).node)
 
@@ -64,8 +66,8 @@ def test_training_equals_the_cpus(grid, metric, gpu, rng):
 
 @needs_triton
 def test_rows_stream_through_a_small_card_and_can_be_sampled(gpu, rng, monkeypatch):
-    monkeypatch.setattr("somcli.gpu.runner.usable_bytes", lambda: 6000)
-    monkeypatch.setattr("somcli.readers.arrays.piece_rows", lambda columns: 90)
+    monkeypatch.setattr("somcli.backends.cuda.backend.usable_bytes", lambda: 6000)
+    monkeypatch.setattr("somcli.io.arrays.block_rows", lambda columns: 90)
     monkeypatch.setattr("somcli.training.batch._LEAST_SAMPLE", 50)
     rows, config = (
         blobs(rng, 400, 3),

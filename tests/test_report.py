@@ -11,8 +11,7 @@ from selenium import webdriver
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
 import somcli
-from somcli.pictures.cells import cells_of
-from somcli.pictures.report import write_report
+from somcli.lattice.cells import cells_of
 from tests.conftest import ROOT
 from tests.helpers import LATTICES, blobs
 
@@ -38,7 +37,7 @@ class Page:
         self.browser, self.path = browser, path
 
     def open(self, model):
-        write_report(model, self.path, "a map")
+        model.report(self.path)
         self.browser.get(self.path.as_uri())
 
     def __getitem__(self, name):
@@ -68,7 +67,7 @@ def page(browser, tmp_path):
 def test_hovering_shows_the_node_under_the_mouse(grid, page, rng):
     model = somcli.train(blobs(rng), {"map": LATTICES[grid], "clusters": {"k": 3}})
     page.open(model)
-    cells = cells_of(model.lattice)
+    cells = cells_of(model._data.lattice)
     corners = np.concatenate(cells.polygons()[0])
     for node in 0, 13, 30:
         x, y = (cells.centres[node] - corners.min(axis=0)) / np.ptp(corners, axis=0) - 0.5

@@ -1,17 +1,22 @@
 """Nothing is lost, whatever goes wrong."""
 
+import gc
 import os
 import resource
 import shutil
 import subprocess
 import sys
+import threading
 import zipfile
 
 import h5py
+import numpy as np
+import psutil
 import pytest
+import xarray as xr
 
 import somcli
-from somcli import limits
+from somcli.core import limits, machine
 from tests.conftest import ROOT
 from tests.helpers import blobs
 
@@ -128,7 +133,7 @@ def test_an_enclosing_cgroup_limits_the_memory(membership, limit, tmp_path):
     for name, content in (files | {"sys/fs/cgroup/job/step/memory.max": "max\n"}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
-    assert limits.usable_memory(tmp_path) == 123456789
+    assert machine.usable_memory(tmp_path) == 123456789
 
 
 def test_twenty_cold_jobs_and_a_damaged_cache(shell, model):
@@ -172,3 +177,146 @@ def test_a_built_wheel_runs_elsewhere_with_no_compiler_and_no_writable_cache(she
     assert "SOMCLI_CACHE" in run("-m", "somcli", "train", shell.config("penguins.csv")).stderr
     run("-m", "somcli", "report")
     assert "drawMesh" in (shell.folder / "report.html").read_text()
+
+
+def test_a_containers_cpu_quota(tmp_path):
+    files = {"proc/self/cgroup": "0::/pod/job", "sys/fs/cgroup/pod/cpu.max": "150000 100000\n"}
+    for name, content in (files | {"sys/fs/cgroup/pod/job/cpu.max": "max 100000\n"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content)
+    assert machine.cpu_quotas(tmp_path) == [2]
+
+
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1", "link"])
+def test_a_descriptor_is_appended_to(name, shell, model):
+    os.symlink("/dev/stdout", "link")
+    with open(shell.write("log", "before\n"), "a") as log:
+        assert shell.start("map", "data.csv", "-o", name, stdout=log).wait() == 0
+    lines = (shell.folder / "log").read_text().splitlines()
+    assert (lines[0], len(lines)) == ("before", 2002)
+
+
+def test_standard_output_that_is_an_input_or_closed(shell, model):
+    with open("data.csv", "a") as data:
+        assert shell.start("map", "data.csv", stdout=data).wait() == 2
+    shell("map", "data.csv", "-o", "out.csv", preexec_fn=lambda: os.close(1))
+    assert "closed" in shell.refusal("map", "data.csv", preexec_fn=lambda: os.close(1))
+    assert shell("report", "-o", "-").stdout.lower().startswith("<!doctype html>")
+
+
+def test_the_later_of_two_writers_is_refused_and_kept_beside(shell, model):
+    first = shell.config("data.csv", "a.yaml", training={"checkpoint_every": 0}, output="both.h5")
+    second = shell.config("data.csv", "b.yaml", map={"size": [2, 2]}, output="both.h5")
+    checkpoints = []
+
+    def overtake(share, status):
+        if not checkpoints:
+            somcli.train_to_file(second)
+            checkpoints.extend(shell.folder.glob("*.checkpoint"))
+
+    with pytest.raises(somcli.InputError, match="Another job wrote"):
+        somcli.train_to_file(first, progress=overtake)
+    (beside,) = shell.folder.glob("both.*.h5")
+    assert (len(checkpoints), somcli.load("both.h5").shape) == (1, (2, 2))
+    assert np.array_equal(somcli.load(beside).weights, somcli.load(model).weights)
+
+
+def test_clustering_does_not_undo_a_newer_training(shell, model):
+    earlier = somcli.load(model)
+    earlier.cluster(2)
+    shell.train("data.csv", map={"size": [2, 2]})
+    with pytest.raises(somcli.InputError, match="Another job wrote"):
+        earlier.save(model)
+    assert somcli.load(model).shape == (2, 2)
+
+
+@pytest.mark.parametrize("change", ["replace", "cut", "rewrite"])
+def test_a_streamed_file_that_changes_is_named(change, shell, rng):
+    np.save("data.npy", rng.random((100_000, 4), np.float32))
+
+    def meddle(share, status):
+        if change == "cut":
+            os.truncate("data.npy", 1000)
+        else:
+            np.save("data.npy" if change == "rewrite" else "new.npy", np.ones((100_000, 4), "f4"))
+            shutil.move("new.npy", "data.npy") if change == "replace" else None
+
+    with pytest.raises(somcli.InputError, match=r"data\.npy changed"):
+        somcli.train("data.npy", memory="100kB", progress=meddle)
+
+
+def test_too_few_hit_nodes_for_the_clusters_cost_no_map():
+    model = somcli.train([[0], [0], [9]], {"map": {"size": [3, 3]}, "clusters": {"k": 5}})
+    assert model.clusters.how["k"] == 2
+    with pytest.raises(somcli.InputError, match=r"clusters\.k"):
+        somcli.train("absent.csv", {"map": {"size": [2, 2]}, "clusters": {"k": 5}})
+
+
+def test_a_model_guards_its_data_from_anywhere_and_names_no_folder(shell, model):
+    os.mkdir("elsewhere")
+    config = {"training": {"init": str(model)}}
+    somcli.train(shell.folder / "data.csv", config).save("elsewhere/a.h5")
+    assert "an input" in shell.refusal("export", "-m", "elsewhere/a.h5", "-o", "data.csv")
+    shell.train(str(shell.folder / "data.csv"), "--set", f"training.init={model}", "-o", "b.h5")
+    for name in "elsewhere/a.h5", "b.h5":
+        assert str(shell.folder).encode() not in (shell.folder / name).read_bytes()
+
+
+@pytest.mark.parametrize("part", ["weights", "hits", "scaling/factor", b"hexagonal", b"f2"])
+def test_one_changed_bit_is_found(part, model):
+    content = bytearray(model.read_bytes())
+    with h5py.File(model) as file:
+        place = (
+            file[part].id.get_offset()
+            if isinstance(part, str)
+            else content.index(part + b"\0"[: part == b"f2"])
+        )
+    content[place] ^= 1
+    model.write_bytes(content)
+    with pytest.raises(somcli.InputError, match="damaged"):
+        somcli.load(model)
+
+
+def test_files_are_closed_once_read(shell, rng):
+    field = xr.DataArray(rng.random((4, 3)), dims=["time", "x"], name="v")
+    for number in range(40):
+        field.to_netcdf(f"{number}.nc")
+        with h5py.File(f"{number}.h5", "w") as file:
+            file.create_dataset("v", data=field.values, compression="gzip")
+    counts = []
+    gc.disable()
+    for pattern in "*.nc", "*.h5":
+        somcli.train(pattern, progress=lambda *_: counts.append(len(psutil.Process().open_files())))
+    gc.enable()
+    assert max(counts) <= len(psutil.Process().open_files()) < 20
+
+
+def test_blocks_are_sized_by_what_is_built_from_them(shell, rng):
+    shell.write_rows("data.csv", rng.random((40_000, 3)))
+    shell.train("data.csv", map={"size": [40, 40]}, training={"epochs": 1})
+    job = shell.start("map", "data.csv", "--distances", "-o", "out.parquet")
+    assert shell.peak_megabytes(job) < 500
+    shell.write("kinds.csv", "a,k\n" + "".join(f"{i % 7},k{i % 5000}\n" for i in range(30_000)))
+    sections = {"input": {"categorical": "k"}, "map": {"size": [2, 2]}, "training": {"epochs": 1}}
+    job = shell.start("train", shell.config("kinds.csv", **sections), "--force", "--memory", "50MB")
+    assert shell.peak_megabytes(job) < 500
+
+
+def test_a_live_pipe_is_answered_line_by_line(shell, model):
+    with shell.start("map", "-", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
+        guard = threading.Timer(60, job.kill)
+        guard.start()
+        answers = []
+        for text, count in ("f0,f1,f2,f3\n", 0), ("1.5,2,3,4\n5.5,", 2), ("6,7,8\n", 1):
+            print(text, end="", file=job.stdin, flush=True)
+            answers += [job.stdout.readline() for _ in range(count)]
+        guard.cancel()
+    expected = shell("map", "-", input="f0,f1,f2,f3\n1.5,2,3,4\n5.5,6,7,8\n").stdout
+    assert "".join(answers) == expected
+
+
+def test_odd_output_names(shell):
+    model = somcli.train(shell.write("data.csv", ".,a/b\n1.5,2\n3.5,4\n"))
+    model.map_to_file("data.csv", "out.h5", carry=[".", "a/b"])
+    with h5py.File("out.h5") as file:
+        assert [file[name].asstr()[1] for name in list(file)[:2]] == ["3.5", "4"]

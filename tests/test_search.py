@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from somcli.search.cpu import Search
+from somcli.backends.cpu.search import CpuSearch
+from somcli.core.metric import Metric
 from tests import reference
 from tests.conftest import ROOT
 from tests.helpers import METRICS, blobs, with_nodes
@@ -69,7 +70,7 @@ def test_equals_the_reference(kind, metric, skipping, rng):
     rows, weights = awkward(kind, rng)
 
     def find(**options):
-        return Search(weights, METRICS.index(metric), 10**9 * skipping).find(rows, **options)
+        return CpuSearch(weights, Metric(metric), 10**9 * skipping).find(rows, **options)
 
     found = find(second=True)
     assert_exact(found, rows, weights, metric)
@@ -80,7 +81,7 @@ def test_equals_the_reference(kind, metric, skipping, rng):
 @pytest.mark.parametrize("metric", METRICS[:3])
 def test_exact_ties_go_to_the_lowest_node(metric, rng):
     rows, weights = awkward("ties", rng)
-    found = Search(weights, METRICS.index(metric), 10**9).find(rows, second=True)
+    found = CpuSearch(weights, Metric(metric), 10**9).find(rows, second=True)
     node, _, second = reference.nearest(rows, weights, metric)
     assert np.array_equal(found.node, node)
     assert np.array_equal(found.second, second)
@@ -100,14 +101,14 @@ def test_any_size(features, nodes, count, metric, gaps):
         blobs(rng, nodes, features),
     )
     assert_exact(
-        Search(weights, METRICS.index(metric), 10**9).find(rows, second=True), rows, weights, metric
+        CpuSearch(weights, Metric(metric), 10**9).find(rows, second=True), rows, weights, metric
     )
 
 
 def test_skipping_stays_on_only_where_it_pays(rng):
     for features, pays in (2, True), (60, False):
         rows = rng.random((3000, features), np.float32)
-        search = Search(rng.random((2000, features)), 0, 10**9)
+        search = CpuSearch(rng.random((2000, features)), Metric.EUCLIDEAN, 10**9)
         search.find(rows)
         assert search._skipping == pays
 
@@ -116,7 +117,7 @@ def test_skipping_stays_on_only_where_it_pays(rng):
 def test_sparse_rows(metric, rng):
     rows = sparse.random_array((200, 300), density=0.02, rng=rng, dtype=np.float32).tocsr()
     weights = (rng.random((150, 300)) ** 9)[rng.integers(100, size=150)]
-    found = Search(weights, METRICS.index(metric), 0).find(rows, second=True)
+    found = CpuSearch(weights, Metric(metric), 0).find(rows, second=True)
     assert_exact(found, rows.toarray(), weights, metric)
 
 
@@ -141,7 +142,7 @@ def test_known_answers(nodes, row, metric, node, distance):
 
 _ELSEWHERE = """
 import sys, numpy as np
-from somcli.kernels import cpu
+from somcli.kernels.loader import cpu
 cpu.IS_X86 = sys.argv[1] == "x86"
 from tests import test_search, test_online
 assert cpu.GROUP == 4

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 import somcli
 from somcli.config.schema import Reading
+from somcli.core.mpi import Share
 from somcli.errors import InputError
-from somcli.readers import open_table
-from somcli.readers.table import Share
+from somcli.io.formats import open_table
 
 NAMES = ["José", "São Paulo", "Müller", "d", "e", "f"]
 VALUES = [[1.5, -20.25], [2.25, 31], [0.5, 4.125], [7, 0.75], [3.5, 12.5], [-1.25, 8]]
@@ -86,7 +86,7 @@ def test_gives_the_same_as_a_clean_file(form, shell):
     features, values = read(shell.write("data.csv", SAME[form]))
     assert (features, values.tolist()) == (["width", "height"], VALUES)
     table = open_table("data.csv", Reading())
-    block = next(table.pieces([table.find("width")], [table.find("name")], Share()))()
+    block = next(table.blocks([table.find("width")], [table.find("name")], Share()))()
     assert block.texts[0].to_pylist() == NAMES
 
 
@@ -106,7 +106,7 @@ def test_a_header_with_numbers(header, shell):
 def test_missing_values(word, shell):
     path = shell.write("data.csv", CLEAN.replace("2.25", word))
     model = somcli.train(path, {"input": {"missing": [-200, "n.d."]}})
-    assert model.encoding.offset[0] == pytest.approx(np.mean([1.5, 0.5, 7, 3.5, -1.25]))
+    assert model._data.pipeline.offset[0] == pytest.approx(np.mean([1.5, 0.5, 7, 3.5, -1.25]))
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ def test_missing_values(word, shell):
         ("a,b\n", ["no rows"], None),
         ("", ["empty"], None),
         ("a,b\nx,y\nz,w\n", ["no numeric column"], None),
-        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 9, ["not"], None),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 9, ["not text", "image/png"], None),
     ],
 )
 def test_what_cannot_be_read_is_named(content, words, settled_by, shell):
@@ -208,9 +208,10 @@ def long_lines():
 
 def test_what_comes_late_in_a_long_file(long_lines, shell):
     late = [*long_lines, "Zoë,1.5,2,8.25", "end,3,4,9"]
-    features, values = read(
-        shell.write("data.csv", "\n".join(["name,a,b,late", *late]).encode("cp1252"))
-    )
+    path = shell.write("data.csv", "\n".join(["name,a,b,late", *late]).encode("cp1252"))
+    features, values = read(path)
+    with pytest.raises(InputError, match=r"line 250002.*input\.encoding"):
+        read(path, id="name")
     assert features == ["a", "b", "late"]
     assert (len(values), values[-2].tolist()) == (len(late), [1.5, 2, 8.25])
 
@@ -279,7 +280,7 @@ def test_any_table_of_numbers_is_read_back(rows, separator, end, title, encoding
         )
         table = open_table(str(path), Reading(totals_row=False))
         assert table.names == names
-        assert next(table.pieces(range(len(names)), [], Share()))().values.tolist() == rows
+        assert next(table.blocks(range(len(names)), [], Share()))().values.tolist() == rows
 
 
 @given(st.text('ab1.5,;\t "\n\r#-', max_size=60) | st.binary(max_size=40))
@@ -302,7 +303,7 @@ def test_any_text_is_read_or_refused_clearly(content):
     )
 )
 def test_any_text_is_written_as_one_cell_and_never_as_a_formula(texts):
-    from somcli.writers import TableWriter
+    from somcli.io.writers import TableWriter
 
     with tempfile.TemporaryDirectory() as folder:
         TableWriter(f"{folder}/out.csv").write_columns(

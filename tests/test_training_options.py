@@ -144,8 +144,10 @@ def test_scaling_and_transforms_are_stored_and_applied(source, by_hand, rng, tmp
         rows, {"input": source, "training": {"init": np.nan_to_num(rows[:9], nan=1), "epochs": 0}}
     ).save(tmp_path / "m.h5")
     model = somcli.load(tmp_path / "m.h5")
-    assert model.encoding.to_scaled(rows) == pytest.approx(by_hand(rows), nan_ok=True, abs=1e-9)
-    assert model.encoding.to_units(model.scaled) == pytest.approx(model.node_weights)
+    assert model._data.pipeline.to_scaled(rows) == pytest.approx(
+        by_hand(rows), nan_ok=True, abs=1e-9
+    )
+    assert model._data.pipeline.to_units(model._data.scaled) == pytest.approx(model.node_weights)
     assert model.map(rows).distance.mean() == pytest.approx(model.quantization_error, rel=1e-10)
 
 

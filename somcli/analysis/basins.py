@@ -9,7 +9,8 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import KDTree, distance
 
-from somcli.kernels.layout import Array
+from somcli.core.arrays import Array
+from somcli.core.metric import Metric
 
 _NEIGHBOURS = 3
 _SHALLOW = 0.65  # data with no clusters has basins about this deep
@@ -17,17 +18,17 @@ MOST_AUTOMATIC = 20  # clusters, by any method
 
 
 def basins(
-    points: Array, mass: Array, metric: str, count: int | None, touching: Array | None
+    points: Array, mass: Array, metric: Metric, count: int | None, touching: Array | None
 ) -> tuple[Array, dict[str, float]]:
     """Each point's basin, and the depth of the k-th deepest, by which a count is chosen."""
-    norm = {"cityblock": 1, "chebyshev": np.inf}.get(metric, 2)
+    norm = metric.norm
     apart, near = KDTree(points).query(points, min(_NEIGHBOURS + 1, len(points)), p=norm)
     crowd = np.log(mass[near].mean(axis=1))
     height = np.log(apart[:, 1:].mean(axis=1) + 1e-300) - crowd
     pairs = touching
     if pairs is None:
         nearest = np.stack([np.arange(len(points)).repeat(near.shape[1]), near.ravel()], axis=1)
-        pairs = np.vstack([nearest, _spanning_tree(points, metric)])
+        pairs = np.vstack([nearest, _spanning_tree(points, metric.scipy_name)])
     lengths = np.linalg.norm(points[pairs[:, 0]] - points[pairs[:, 1]], norm, axis=1) + 1e-300
     passes = np.maximum(height[pairs].max(axis=1), np.log(lengths) - crowd[pairs].min(axis=1))
     order = np.lexsort((lengths, passes))

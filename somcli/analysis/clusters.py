@@ -14,43 +14,39 @@ from scipy.cluster import hierarchy, vq
 from scipy.sparse import coo_array, csgraph
 from scipy.spatial import distance
 
-from somcli import limits
 from somcli.analysis.basins import MOST_AUTOMATIC, basins
 from somcli.analysis.nodes import nearest_among, with_hits
 from somcli.config import schema
-from somcli.config.values import section
+from somcli.config.rules import check_clusters
+from somcli.core import limits
+from somcli.core.arrays import Array
 from somcli.errors import InputError
-from somcli.kernels.layout import CHEBYSHEV, COSINE, MANHATTAN, Array
-from somcli.model.answers import Clusters
-from somcli.model.model import Model, edge_lengths
-from somcli.search.codebook import unit_vectors
+from somcli.model.data import Clusters, MapData
 
 _SILHOUETTE_NODES = 2000
 
 
-def find_clusters(model: Model, k: Any, method: str, connected: bool) -> Clusters:
-    chosen = section(schema.Clusters)({"k": k, "method": method, "connected": connected})
+def find_clusters(model: MapData, chosen: schema.Clusters) -> Clusters:
+    check_clusters(chosen)
+    connected = chosen.connected
     count, method = None if chosen.k == "auto" else chosen.k, chosen.method
     hits, has_hits = model.hits.ravel(), with_hits(model)
     nodes = np.flatnonzero(has_hits)
     if count and count > len(nodes):
         raise InputError(
-            f"Only {len(nodes)} nodes have hits, too few for {count} clusters. Lower -k."
+            f"Only {len(nodes)} nodes have hits, too few for {count} clusters. Lower k."
         )
-    if connected and method == "kmeans":
-        raise InputError("kmeans knows nothing of the lattice. For connected clusters use ward.")
-    points = unit_vectors(model.scaled, model.metric)[0] if model.metric >= COSINE else model.scaled
-    metric = {MANHATTAN: "cityblock", CHEBYSHEV: "chebyshev"}.get(model.metric, "euclidean")
+    points, metric = model.metric.points(model.scaled), model.metric.scipy_name
     owner = _owners(model, nodes) if connected else nearest_among(model, has_hits)
     member = np.searchsorted(nodes, owner)
-    touching = np.unique(member[model.edges], axis=0) if connected else None
+    touching = np.unique(member[model.lattice.edges], axis=0) if connected else None
     points, mass = points[nodes], np.maximum(hits[nodes], 1)
 
     how: dict[str, Any] = {"method": method, "connected": connected}
     if len(nodes) < 2:
         found = np.zeros(1, int)
     elif method == "umatrix":
-        found, depths = basins(points, mass, metric, count, touching)
+        found, depths = basins(points, mass, model.metric, count, touching)
         how |= {} if count else {"rule": "depth of the k-th basin", "scores": depths}
     else:
         split = (
@@ -68,10 +64,10 @@ def find_clusters(model: Model, k: Any, method: str, connected: bool) -> Cluster
     )
 
 
-def _owners(model: Model, nodes: Array) -> Array:
+def _owners(model: MapData, nodes: Array) -> Array:
     """The nearest of `nodes` along the lattice, so that each keeps a connected patch."""
-    lengths = edge_lengths(model.scaled, model.edges, model.metric) + 1e-300
-    graph = coo_array((lengths, model.edges.T), (model.lattice.count,) * 2).tocsr()
+    lengths = model.metric.between(model.scaled, model.lattice.edges) + 1e-300
+    graph = coo_array((lengths, model.lattice.edges.T), (model.lattice.count,) * 2).tocsr()
     return csgraph.dijkstra(graph, False, nodes, return_predecessors=True, min_only=True)[2]
 
 
@@ -89,7 +85,7 @@ def _linkage(
     points: Array, method: str, metric: str, touching: Array | None
 ) -> Callable[[int], Array]:
     what = f"{method} linkage of {len(points):,} nodes"
-    limits.check_memory(12 * len(points) ** 2, what, "Use --method kmeans or umatrix.")
+    limits.check_memory(12 * len(points) ** 2, what, "Use the method kmeans or umatrix.")
     apart = distance.pdist(points, "euclidean" if method == "ward" else metric)
     if touching is None:
         tree = hierarchy.linkage(apart, method)

@@ -1,25 +1,45 @@
-"""A field's summary on the field's own grid, as NetCDF-4."""
+"""Writes a summary: as a table, or for a field as NetCDF-4 on the field's own grid."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 from somcli.analysis.summaries import Summary
-from somcli.model.labelled import grid_axes, new_file, put, put_axis, put_field_axes
-from somcli.model.model import Model
+from somcli.core.files import write_file
+from somcli.errors import InputError, option
+from somcli.io.formats import format_named
+from somcli.io.labelled import built, put, put_axis, put_field_axes
+from somcli.io.writers import TableWriter
+from somcli.model.data import MapData
 
 
-def write_composites(model: Model, summary: Summary, path: str) -> None:
-    field = model.encoding.field
+def summary_writer(
+    model: MapData, path: str, has_columns: bool, *, raw: bool
+) -> Callable[[Summary], None]:
+    """A path that will not do is refused now, before the work."""
+    if format_named(path) != "netcdf":
+        writer = TableWriter(path, raw=raw)
+        return lambda summary: writer.write_columns(summary.columns())
+    if has_columns or not model.pipeline.field:
+        raise InputError(
+            f"A .nc output is for a map of a field, without {option('columns')}. Write a .csv."
+        )
+    return lambda summary: write_file(path, built(partial(_put_composites, model, summary)))
+
+
+def _put_composites(model: MapData, summary: Summary, file: Any) -> None:
+    field = model.pipeline.field
     assert field
     per_node = summary.per == "node"
-    axes = grid_axes(model.lattice) if per_node else ("cluster",)
+    axes = model.lattice.axes if per_node else ("cluster",)
     shape = model.lattice.shape if per_node else summary.counts.shape[1:]
-    with new_file(path) as file:
-        if summary.by:
-            put_axis(file, "group", summary.groups)
-            axes, shape = ("group", *axes), (len(summary.groups), *shape)
-        put(file, "count", summary.counts.reshape(shape), axes)
-        put(file, "share", summary.shares.reshape(shape), axes)
-        grid = put_field_axes(file, field)
-        for kind, values in summary.statistics.items():
-            on_grid = model.encoding.on_grid(values.reshape(*shape, -1))
-            put(file, f"{field.name}_{kind}", on_grid, (*axes, *grid)).attrs["units"] = (
-                field.units or "1"
-            )
+    if summary.by:
+        put_axis(file, "group", summary.groups)
+        axes, shape = ("group", *axes), (len(summary.groups), *shape)
+    put(file, "count", summary.counts.reshape(shape), axes)
+    put(file, "share", summary.shares.reshape(shape), axes)
+    grid = put_field_axes(file, field)
+    for kind, values in summary.statistics.items():
+        on_grid = model.pipeline.on_grid(values.reshape(*shape, -1))
+        composite = put(file, f"{field.name}_{kind}", on_grid, (*axes, *grid))
+        composite.attrs["units"] = field.units or "1"

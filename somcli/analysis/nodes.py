@@ -2,35 +2,52 @@
 
 import numpy as np
 
-from somcli.kernels.layout import Array
-from somcli.model.model import Model
-from somcli.search.cpu import Search
+from somcli.backends.cpu.search import CpuSearch
+from somcli.core.arrays import Array
+from somcli.errors import InputError, advice
+from somcli.model.data import MapData
 
 
-def with_hits(model: Model) -> Array:
+def no_clusters() -> InputError:
+    fix = advice("Run 'somcli cluster'", "Call model.cluster()")
+    return InputError(f"This model has no clusters. {fix} first.")
+
+
+def at_nodes(values: Array, nodes: Array) -> Array:
+    """`values[nodes]`, with -1, NaN or None for a row that has no node."""
+    picked = values.take(nodes, axis=0)
+    if nodes.min(initial=0) < 0:
+        picked = picked.astype(object) if picked.dtype == bool else picked
+        picked[nodes < 0] = {"f": np.nan, "O": None}.get(picked.dtype.kind, -1)
+    return picked
+
+
+def with_hits(model: MapData) -> Array:
     """Whether each node has hits. An imported map has none, so there all count."""
     hits = model.hits.ravel()
     return hits > 0 if hits.any() else np.ones(len(hits), bool)
 
 
-def nearest_among(model: Model, has: Array) -> Array:
+def nearest_among(model: MapData, has: Array) -> Array:
     """For each node, itself if it `has`, or else the node most like it that does."""
     nodes, source = np.flatnonzero(has), np.arange(len(has))
     if 0 < len(nodes) < len(has):
         others = model.scaled[~has].astype(np.float32)
-        found = Search(model.scaled[nodes], model.metric, len(others)).find(others, distance=False)
+        found = CpuSearch(model.scaled[nodes], model.metric, len(others)).find(
+            others, distance=False
+        )
         source[~has] = nodes[found.node]
     return source
 
 
-def node_answers(model: Model) -> dict[str, Array]:
+def node_answers(model: MapData) -> dict[str, Array]:
     """The columns of `map` that depend only on the node. `*_node` is the node that answered."""
     answers: dict[str, Array] = {}
     if labels := model.labels:
         source = nearest_among(model, labels.majority >= 0)
-        answers["label"] = np.array(labels.classes, object)[labels.majority[source]]
+        answers["label"] = labels.values[labels.majority[source]]
         answers["label_share"] = (
-            labels.counts.max(axis=1) / np.maximum(labels.counts.sum(axis=1), 1)
+            labels.counts.max(axis=1) / np.maximum(labels.counts.sum(axis=1), 1e-300)
         )[source]
         answers["label_node"] = source
     if target := model.target:

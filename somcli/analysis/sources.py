@@ -1,25 +1,26 @@
 """Opens data for a trained map, reading it as in training where that is safe."""
 
 import logging
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 from somcli.config.schema import Reading
 from somcli.config.values import ConfigError, parsers_of, section
-from somcli.errors import InputError
-from somcli.model.model import Model
-from somcli.readers import expand, format_of, open_table
-from somcli.readers.arrays import table_of
-from somcli.readers.table import Table
+from somcli.errors import InputError, advice, option
+from somcli.io.formats import DataFile
+from somcli.io.memory import table_of
+from somcli.io.table import Table
+from somcli.model.data import MapData
 
 log = logging.getLogger("somcli")
 
 # These say what values mean, or act only where a file shows the need, so they suit any file.
 _FOR_ANY_FILE = ("missing", "compensate", "units_row", "totals_row")
-_FOR_THE_SAME_FORMAT = ("dataset", "sample_axis", "sheet")
+_FOR_THE_SAME_FORMAT = (*_FOR_ANY_FILE, "dataset", "sample_axis", "sheet")
+_EVERY_KEY = tuple(parsers_of(Reading))
 
 
 class Source(NamedTuple):
@@ -27,50 +28,53 @@ class Source(NamedTuple):
     missing: Sequence[str]
 
 
-def sources_in(model: Model, paths: Sequence[str], flags: Mapping[str, Any]) -> Iterator[Source]:
-    """Flags come first, then the training's keys."""
-    trained = model.config["input"]
+def _options(model: MapData, keys: Iterable[str], given: Mapping[str, Any]) -> Reading:
+    """What is given comes first, then these keys of the training."""
     try:
-        given = section(Reading)(flags)
+        own = section(Reading)(given)
     except ConfigError as error:
-        raise InputError(f"--{error.key.replace('_', '-')}: {error.problem}") from None
+        raise InputError(f"{advice(option(error.key), error.key)}: {error.problem}") from None
+    options = Reading(**{key: getattr(model.config.input, key) for key in keys})
+    chosen = {key: getattr(own, key) for key, value in given.items() if value is not None}
+    return replace(options, **chosen | {"missing": options.missing + own.missing})
 
-    def options_with(keys: Iterable[str]) -> Reading:
-        options = section(Reading)({key: trained.get(key) for key in keys})
-        chosen = {key: getattr(given, key) for key, value in flags.items() if value is not None}
-        return replace(options, **chosen | {"missing": options.missing + given.missing})
 
+def source_of(model: MapData, data: Any, given: Mapping[str, Any]) -> Source:
+    """For one of Python's own objects."""
+    is_labelled = hasattr(data, "data_vars")
+    options = _options(model, ("missing", "sample_axis", *["dataset"] * is_labelled), given)
+    return Source(table_of(data, options), options.missing)
+
+
+def sources_in(
+    model: MapData, paths: Sequence[str], given: Mapping[str, Any], *, live: bool = False
+) -> Iterator[Source]:
+    options = cache(lambda keys: _options(model, keys, given))
+    has_layout_keys = any(
+        getattr(model.config.input, key) is not None
+        for key in set(_EVERY_KEY) - set(_FOR_THE_SAME_FORMAT)
+    )
+    before = None
     for path in paths:
-        same_format = format_of(path) == model.origin.get("format")
-        keys = _FOR_ANY_FILE + _FOR_THE_SAME_FORMAT * same_format
-        table, options = None, options_with(keys)
-        if same_format and (parsers_of(Reading).keys() - set(keys)) & trained.keys():
+        file, table = DataFile(path, live=live), None
+        is_same_format = file.format == model.provenance.format
+        if is_same_format and has_layout_keys:
             with suppress(InputError):
-                table = _if_laid_out_alike(
-                    open_table(path, options_with(parsers_of(Reading))), model
-                )
-        table = table or open_table(path, options)
-        if table.notes:
+                table = _if_laid_out_alike(file.open(options(_EVERY_KEY), before), model)
+        keys = _FOR_THE_SAME_FORMAT if is_same_format else _FOR_ANY_FILE
+        table = table or file.open(options(keys), before)
+        if table.notes and (before is None or table.notes != before.notes):
             log.info(f"{table.source}: read as {', '.join(table.notes)}.")
-        yield Source(table, options.missing)
+        yield Source(before := table, options(keys).missing)
 
 
-def _if_laid_out_alike(table: Table, model: Model) -> Table | None:
+def _if_laid_out_alike(table: Table, model: MapData) -> Table | None:
     """Keys such as `skip` and `thousands` would misread a file of another layout."""
-    has_own_names = table.named and "names" not in model.config["input"]
-    same_header = has_own_names and table.names == model.encoding.columns.source
-    same_start = table.opening == model.origin.get("opening")
-    is_alike = _without_encoding(table.notes) == _without_encoding(model.origin["read_as"])
-    return table if (same_header or same_start) and is_alike else None
+    columns, provenance = model.pipeline.columns, model.provenance
+    same_header = columns.has_header and table.named and table.names == columns.source
+    is_alike = _layout_notes(table.notes) == _layout_notes(provenance.read_as)
+    return table if (same_header or table.opening == provenance.opening) and is_alike else None
 
 
-def _without_encoding(notes: Sequence[str]) -> list[str]:
-    return [note for note in notes if not note.startswith("encoding")]
-
-
-def tables_of(model: Model, data: Any) -> Iterable[Source]:
-    if isinstance(data, str | os.PathLike):
-        return sources_in(model, expand([os.fspath(data)]), {})
-    trained = model.config["input"]
-    options = section(Reading)({key: trained.get(key) for key in ("missing", "sample_axis")})
-    return [Source(table_of(data, options), options.missing)]
+def _layout_notes(notes: Sequence[str]) -> set[str]:
+    return {note for note in notes if not note.startswith("encoding")}

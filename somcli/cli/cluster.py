@@ -38,11 +38,11 @@ def cluster(
     """
     import numpy as np
 
-    options.check_output(output, [], force, model_path)
     model = options.open_model(model_path)
+    options.check_new_model(output, force)
     of_node = model.cluster(k, method, connected=connected).ravel()
     assert model.clusters
-    model.save(output or model_path, force=True)
+    model.save(output or model_path, force=force)
     how, nodes = model.clusters.how, np.bincount(of_node).tolist()
     rows = np.bincount(of_node, model.hits.ravel()).astype(int).tolist()
     if as_json:

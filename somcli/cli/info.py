@@ -7,7 +7,7 @@ import click
 from somcli.cli import options
 
 if TYPE_CHECKING:
-    from somcli.model.model import Model
+    from somcli import Model
 
 
 @click.command()
@@ -24,13 +24,12 @@ def info(model_path: str, as_json: bool) -> None:
 
 
 def show(model: "Model", as_json: bool) -> None:
-    from somcli.model.facts import aligned_lines, facts, summary
-
     if as_json:
-        options.echo_json(facts(model))
+        options.echo_json(model.info())
         return
-    click.echo(aligned_lines(summary(model)))
-    if sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
+    click.echo(model.summary())
+    is_terminal = sys.stdout and sys.stdout.isatty()
+    if is_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
         from somcli.pictures.terminal import small_umatrix
 
-        click.echo("\n" + small_umatrix(model))
+        click.echo("\n" + small_umatrix(model._data))

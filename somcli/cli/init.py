@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+import somcli
 from somcli.cli import options
 
 
@@ -9,12 +10,10 @@ from somcli.cli import options
 @options.data_argument
 @options.reading_options
 @options.common
-def init(data: tuple[str, ...], **flags: Any) -> None:
+def init(data: tuple[str, ...], **reading: Any) -> None:
     """Print a commented config that shows how each column is read.
 
     \b
     somcli init data.csv > config.yaml
     """
-    from somcli.config.template import config_for
-
-    click.echo(config_for(data, {key: value for key, value in flags.items() if value is not None}))
+    click.echo(somcli.suggest_config(data, options.given(reading)))

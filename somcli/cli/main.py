@@ -11,7 +11,7 @@ import click
 
 import somcli
 from somcli.cli import cluster, exchange, info, init, mapping, pictures, score, summarize, train
-from somcli.errors import InputError
+from somcli.errors import InputError, in_shell
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -42,6 +42,7 @@ class _WithoutPandas:
 
 def main() -> NoReturn:
     sys.meta_path.insert(0, _WithoutPandas())
+    in_shell.set(True)
     gc.set_threshold(200_000)  # imports make many objects and no garbage
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     stopped_by = [signal.SIGINT]
@@ -71,7 +72,8 @@ def _outcome(job: dict[str, Any]) -> tuple[int | None, str]:
             with cli.make_context("somcli", sys.argv[1:], obj=job) as context:
                 cli.invoke(context)
         finally:
-            sys.stdout.flush()
+            if sys.stdout:
+                sys.stdout.flush()
     except click.exceptions.Exit as done:
         return done.exit_code, ""
     except click.ClickException as error:

@@ -34,7 +34,7 @@ def map_rows(
     raw: bool,
     carry: list[str] | None,
     device: str,
-    **flags: Any,
+    **reading: Any,
 ) -> None:
     """Place each row on the map. DATA may be - for standard input.
 
@@ -42,18 +42,16 @@ def map_rows(
     somcli map data.csv
     somcli map 'day*.csv' --carry time --culprit -o nodes.parquet
     """
-    from somcli.analysis.finder import Finder
-    from somcli.analysis.mapping import MapTable
-    from somcli.writers import TableWriter
-
-    extras, paths = {name: flags.pop(name) for name in _EXTRAS}, options.files_of(data)
-    options.check_output(output, paths, force, model_path)
-    model, writer = options.open_model(model_path), TableWriter(output, raw=raw)
-    finder = Finder(model, device, second=extras["second"])
-    table = MapTable(model, carry or (), extras, with_file=len(paths) > 1)
-    sources = options.sources(model, paths, flags)
-    writer.write(
-        finder.each(sources, lambda found: writer.prepare(table.batch(found)), table.wanted)
+    extras = [name for name in _EXTRAS if reading.pop(name)]
+    options.open_model(model_path).map_to_file(
+        data,
+        output or "-",
+        carry=carry or (),
+        extras=extras,
+        raw=raw,
+        force=force,
+        reading=options.given(reading),
+        device=device,
     )
 
 
@@ -71,25 +69,14 @@ def order(
     force: bool,
     raw: bool,
     carry: list[str] | None,
-    **flags: Any,
+    **reading: Any,
 ) -> None:
     """Write what map writes, sorted along a ring or line.
 
     \b
     somcli order cities.csv --carry x,y -o tour.csv
     """
-    import pyarrow as pa
-
-    from somcli.analysis.mapping import MapTable
-    from somcli.analysis.order import order_rows
-    from somcli.parallel import in_order, spans
-    from somcli.writers import TableWriter
-
-    paths = options.files_of(data)
-    options.check_output(output, paths, force, model_path)
-    model, writer = options.open_model(model_path), TableWriter(output, raw=raw)
-    table = MapTable(model, carry or (), {}, with_file=len(paths) > 1)
-    batches, rows, length = order_rows(model, options.sources(model, paths, flags), table)
-    whole, parts = pa.concat_batches(batches), spans(len(rows), 65536) or [slice(0)]
-    writer.write(in_order(lambda part: writer.prepare(whole.take(rows[part])), parts))
+    _, length = options.open_model(model_path).order(
+        data, output or "-", carry=carry or (), raw=raw, force=force, reading=options.given(reading)
+    )
     options.log.info(f"Path length: {length:.10g}")

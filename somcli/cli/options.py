@@ -1,19 +1,16 @@
 """Options that several commands share, and what they do."""
 
 import logging
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce, wraps
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
-from somcli.errors import InputError
+import somcli
 
 if TYPE_CHECKING:
-    from somcli.analysis.sources import Source
-    from somcli.model.model import Model
+    from somcli import Model, ReadingOptions
 
 log = logging.getLogger("somcli")
 
@@ -34,7 +31,7 @@ def common(function: Callable[..., None]) -> Any:
     @click.option("-q", "--quiet", is_flag=True, help="No progress or messages, only errors.")
     @wraps(function)
     def run(threads: int | None, quiet: bool, **options: Any) -> None:
-        from somcli.parallel import using_threads
+        from somcli.core.threads import using_threads
 
         log.addHandler(logging.StreamHandler())
         log.setLevel(logging.ERROR if quiet else logging.INFO)
@@ -95,63 +92,27 @@ reading_options = combined(
 )
 
 
-def open_model(path: str) -> "Model":
-    from somcli.model.storage import load
+def given(reading: dict[str, Any]) -> "ReadingOptions":
+    return cast(
+        "ReadingOptions", {key: value for key, value in reading.items() if value is not None}
+    )
 
-    model = load(path)
+
+def open_model(path: str) -> "Model":
+    model = somcli.load(path)
     log.info(f"Model: {path}")
     return model
 
 
-def files_of(patterns: Iterable[str]) -> list[str]:
-    from somcli.readers import expand
+def check_new_model(path: str | None, force: bool) -> None:
+    """Unlike `Model.save`, a command replaces an earlier model only with --force."""
+    from somcli.api.outputs import check_output
 
-    return expand(patterns)
-
-
-def sources(model: "Model", paths: Sequence[str], flags: dict[str, Any]) -> Iterator["Source"]:
-    from somcli.analysis.sources import sources_in
-
-    return sources_in(model, paths, flags)
+    if path:
+        check_output(path, [], force=force)
 
 
-def training_files(model: "Model", model_path: str) -> list[str]:
-    """The files that the model was trained on, if they are all still where they were."""
-    paths = [Path(model_path).resolve().parent / name for name in model.origin.get("files", ())]
-    return [os.path.relpath(path) for path in paths] if all(map(Path.is_file, paths)) else []
-
-
-def check_output(
-    path: str | None, inputs: Iterable[str | Path], force: bool, model_path: str = ""
-) -> None:
-    """Refuses, before the work starts, a file that must not or cannot be written."""
-    from somcli.model.storage import is_model, stored_origin
-
-    if path in (None, "-"):
-        return
-    target = Path(path or "")
-    if target.is_dir() or not target.parent.is_dir():
-        problem = "is a folder" if target.is_dir() else f"is in {target.parent}, which is no folder"
-        raise InputError(f"The output {path} {problem}. Name a file in a folder that exists.")
-    if target.is_file():
-        given = [os.fstat(0) if source == "-" else os.stat(source) for source in inputs]
-        if any(os.path.samestat(target.stat(), stat) for stat in given):
-            raise InputError(f"{path} is an input of this command. Write to another file.")
-        if is_model(target) and not force:
-            raise InputError(f"{path} is a model. Write to another file, or give --force.")
-        origin = stored_origin(model_path) or {}
-        made_from = [*origin.get("files", ()), origin.get("made_by", {}).get("config", "")]
-        if target.resolve() in [
-            (Path(model_path).resolve().parent / n).resolve() for n in made_from
-        ]:
-            raise InputError(f"{path} is an input of the model's training. Write to another file.")
-    if (target.is_file() or not target.exists()) and not os.access(
-        target.resolve().parent, os.W_OK
-    ):
-        raise InputError(f"The folder of {path} cannot be written to. Choose another with -o.")
-
-
-def echo_json(found: dict[str, Any]) -> None:
+def echo_json(found: Mapping[str, Any]) -> None:
     import json
 
     click.echo(json.dumps(found))

@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 from typing import Any
 
 import click
@@ -8,11 +7,6 @@ from somcli.cli import options
 from somcli.errors import InputError
 
 KINDS = "umatrix hits components labels clusters tree mesh curve colors nodes"
-_TAKEN_BY = {
-    "DATA": "umatrix hits components labels clusters mesh colors",
-    "--features": "components tree mesh colors",
-    "--image": "components nodes",
-}
 
 
 @click.command()
@@ -41,7 +35,7 @@ def plot(
     image: str | None,
     path: bool,
     dpi: int,
-    **flags: Any,
+    **reading: Any,
 ) -> None:
     """Draw the map, with the rows of DATA on top.
 
@@ -51,22 +45,20 @@ def plot(
     somcli plot umatrix -o umatrix.png
     somcli plot hits today.csv --path -o today.pdf
     """
-    from somcli.pictures import plot as drawing
-
-    for name, given in ("DATA", data), ("--features", features), ("--image", image):
-        if given and kind not in _TAKEN_BY[name].split():
-            raise InputError(f"{name} has no effect on {kind}, only on: {_TAKEN_BY[name]}.")
-    if path and not data:
-        raise InputError("--path joins the rows of a data file. Name one after the kind.")
     if image and not re.fullmatch(r"[1-9]\d*x[1-9]\d*", image):
         raise InputError(f"--image {image}: write the height and the width, such as 28x28.")
-    model, paths = options.open_model(model_path), options.files_of(data)
-    if kind == "mesh":
-        paths = paths or options.training_files(model, model_path)
-    options.check_output(output, paths, force, model_path)
-    size = image and tuple(map(int, image.split("x")))
-    sources = options.sources(model, paths, flags) if paths else None
-    drawing.plot(model, kind, output, sources, dpi, features=features, image=size, path=path)
+    height, _, width = (image or "").partition("x")
+    options.open_model(model_path).plot(
+        kind,
+        data or None,
+        features=features,
+        image=(int(height), int(width)) if image else None,
+        path=path,
+        output=output,
+        dpi=dpi,
+        force=force,
+        reading=options.given(reading),
+    )
     options.log.info(f"Wrote {output}")
 
 
@@ -81,10 +73,5 @@ def report(model_path: str, output: str, force: bool) -> None:
     \b
     somcli report -o report.html
     """
-    from somcli.pictures.report import write_report
-
-    options.check_output(output, [], force, model_path)
-    if Path(output).suffix.lower() not in ("", ".html", ".htm"):
-        raise InputError(f"{output}: a report is an .html file. For a picture, use 'somcli plot'.")
-    write_report(options.open_model(model_path), output, Path(model_path).name)
+    options.open_model(model_path).report(output, force=force)
     options.log.info(f"Wrote {output}")

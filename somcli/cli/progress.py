@@ -13,7 +13,7 @@ _LINES = 10  # in a log, for a short job
 _SECONDS_BETWEEN_LINES = 60  # for a long one
 
 
-class Progress:
+class ProgressDisplay:
     def __init__(self) -> None:
         self._bar: Any = None
         self._start = self._last_line = time.monotonic()

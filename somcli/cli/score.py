@@ -11,17 +11,15 @@ from somcli.cli import options
 @options.json_option
 @options.reading_options
 @options.common
-def score(data: tuple[str, ...], model_path: str, as_json: bool, **flags: Any) -> None:
+def score(data: tuple[str, ...], model_path: str, as_json: bool, **reading: Any) -> None:
     """Measure the map's quality on any data.
 
     \b
     somcli score test.csv --json
     """
-    from somcli.analysis import quality
-    from somcli.model.facts import aligned_lines
+    from somcli.analysis.facts import aligned_lines
 
-    model = options.open_model(model_path)
-    found = quality.score(model, options.sources(model, options.files_of(data), flags))
+    found = options.open_model(model_path).score(data, reading=options.given(reading))
     if as_json:
         options.echo_json(found)
         return

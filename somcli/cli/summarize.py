@@ -25,11 +25,11 @@ def summarize(
     output: str | None,
     force: bool,
     raw: bool,
-    per: str | None,
+    per: Any,
     columns: list[str] | None,
     by: str | None,
     statistics: list[str] | None,
-    **flags: Any,
+    **reading: Any,
 ) -> None:
     """Count rows and describe columns for each node or cluster.
 
@@ -39,24 +39,14 @@ def summarize(
     somcli summarize '*.fcs' --by file --statistics median -o clusters.csv
     somcli summarize pressure.nc -o composites.nc
     """
-    from somcli.analysis import summaries
-    from somcli.errors import InputError
-    from somcli.readers import format_of
-    from somcli.writers import TableWriter
-
-    paths = options.files_of(data)
-    options.check_output(output, paths, force, model_path)
-    model, on_grid = options.open_model(model_path), format_of(output or "") == "netcdf"
-    if on_grid and (columns or not model.encoding.field):
-        raise InputError("A .nc output is for a map of a field, without --columns. Write a .csv.")
-    writer = TableWriter(None if on_grid else output, raw=raw)
-    sources = options.sources(model, paths, flags)
-    summary = summaries.summarize(model, sources, per, columns, by, statistics)
-    if summary.unplaced:
-        options.log.warning(f"{summary.unplaced:,} rows have no usable value, and are not counted.")
-    if output and on_grid:
-        from somcli.analysis.composites import write_composites
-
-        write_composites(model, summary, output)
-    else:
-        writer.write_columns(summary.columns())
+    options.open_model(model_path).summarize(
+        data,
+        output or "-",
+        per=per,
+        columns=columns,
+        by=by,
+        statistics=statistics,
+        raw=raw,
+        force=force,
+        reading=options.given(reading),
+    )

@@ -1,12 +1,12 @@
 """Which keys go together. A key that would have no effect is refused, with the reason."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
-from somcli import limits
-from somcli.config.schema import Config, Input, Map, Schedule, Training
+from somcli.config.schema import Clusters, Config, Input, Map, Schedule, Training
 from somcli.config.values import ConfigError, parsers_of, section
+from somcli.core import limits
+from somcli.lattice.topology import node_count
 
 _SECTIONS = {"input": Input, "map": Map, "training": Training}
 _COMPACT = ("bubble", "triangle", "epanechnikov", "sinc")
@@ -27,6 +27,11 @@ def parse_config(raw: Mapping[str, Any]) -> Config:
     _check_input(config.input)
     _check_map(config.map)
     _check_training(config.training, config.map)
+    if clusters := config.clusters:
+        check_clusters(clusters)
+        nodes = limits.NODES if config.map.size == "auto" else node_count(config.map.size)
+        is_many = clusters.k != "auto" and clusters.k > nodes
+        _refuse_if(is_many, "clusters.k", f"is more than the map's {nodes:,} nodes. Lower it.")
     if config.anomaly.quantile is not None and config.anomaly.distance is not None:
         raise ConfigError("anomaly.quantile", "has no effect beside anomaly.distance. Keep one.")
     return config
@@ -35,6 +40,14 @@ def parse_config(raw: Mapping[str, Any]) -> Config:
 def _refuse_if(wrong: object, key: str, problem: str) -> None:
     if wrong:
         raise ConfigError(key, problem)
+
+
+def check_clusters(clusters: Clusters) -> None:
+    _refuse_if(
+        clusters.connected and clusters.method == "kmeans",
+        "clusters.connected",
+        "kmeans knows nothing of the lattice. For connected clusters use ward.",
+    )
 
 
 def _check_input(data: Input) -> None:
@@ -53,36 +66,15 @@ def _check_input(data: Input) -> None:
 
 def _check_map(grid: Map) -> None:
     _refuse_if(
-        grid.wrap != "none" and not grid.is_sheet,
+        grid.wrap != "none" and not grid.topology.is_sheet,
         "map.wrap",
         f"has no effect on a {grid.topology}. Remove it; a line that wraps is 'topology: ring'.",
     )
-    if isinstance(grid.size, tuple):
-        nodes = math.prod(grid.size)
-        _refuse_if(
-            not grid.is_sheet and 1 not in grid.size,
-            "map.size",
-            f"a {grid.topology} has no rows and columns. Give a node count, such as {nodes}.",
-        )
-        _refuse_if(
-            nodes > limits.NODES,
-            "map.size",
-            f"{nodes:,} nodes is past the limit of {limits.NODES:,}.",
-        )
-        _refuse_if(
-            grid.size[0] % grid.row_multiple,
-            "map.size",
-            f"a hexagonal torus needs an even number of rows, such as {grid.size[0] + 1}.",
-        )
-    _refuse_if(
-        grid.topology == "sphere" and grid.size != "auto" and node_count(grid.size) < 4,
-        "map.size",
-        "a sphere needs at least 4 nodes.",
-    )
-
-
-def node_count(size: int | tuple[int, ...]) -> int:
-    return size if isinstance(size, int) else math.prod(size)
+    if grid.size != "auto":
+        fault, nodes = grid.topology.fault_in(grid.size, grid.wrap), node_count(grid.size)
+        _refuse_if(fault, "map.size", str(fault))
+        past = f"{nodes:,} nodes is past the limit of {limits.NODES:,}."
+        _refuse_if(nodes > limits.NODES, "map.size", past)
 
 
 def _check_training(training: Training, grid: Map) -> None:
@@ -116,7 +108,7 @@ def _check_training(training: Training, grid: Map) -> None:
         f"has no effect, as {neighborhood} already ends at 1 radius. Remove it.",
     )
     _refuse_if(
-        training.keep == "path" and grid.topology not in ("line", "ring"),
+        training.keep == "path" and not grid.topology.is_path,
         "training.keep",
         "only a line or a ring has a path. Use quantization_error or topographic_error.",
     )

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from somcli import limits
 from somcli.config.values import (
     ConfigError,
     as_number,
@@ -24,9 +23,10 @@ from somcli.config.values import (
     text,
     whole,
 )
+from somcli.core import limits
+from somcli.core.metric import Metric
+from somcli.lattice.topology import WRAPS, Topology
 
-TOPOLOGIES = ("hexagonal", "rectangular", "line", "ring", "sphere")
-METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "correlation")
 INITS = ("pca", "samples", "uniform", "random")
 DECAYS = ("linear", "exponential", "inverse", "gaussian", "relax", "steps")
 CLUSTER_METHODS = ("ward", "average", "single", "kmeans", "umatrix")
@@ -109,18 +109,9 @@ def _size(value: Any) -> int | tuple[int, ...]:
 
 @dataclass(frozen=True, eq=False)
 class Map:
-    topology: str = key(choice(*TOPOLOGIES), "hexagonal")
+    topology: Topology = key(choice(*Topology), Topology.HEXAGONAL)
     size: Any = key(choice("auto", otherwise=_size), "auto")
-    wrap: str = key(choice("none", "cylinder", "torus"), "none")
-
-    @property
-    def is_sheet(self) -> bool:
-        return self.topology in ("hexagonal", "rectangular")
-
-    @property
-    def row_multiple(self) -> int:
-        """Rows of hexagons alternate, so only an even number of them closes into a torus."""
-        return 2 if (self.topology, self.wrap) == ("hexagonal", "torus") else 1
+    wrap: str = key(choice(*WRAPS), "none")
 
 
 def _points(value: Any) -> tuple[tuple[float, float], ...]:
@@ -133,7 +124,8 @@ def _points(value: Any) -> tuple[tuple[float, float], ...]:
 
 
 def _function(value: Any) -> Any:
-    if not callable(value):
+    """A stored model has only a function's type, in angle brackets."""
+    if not (callable(value) or str(value).startswith("<")):
         raise ConfigError("", "a function can only be given from Python. Use points instead.")
     return value
 
@@ -166,7 +158,7 @@ def _start(value: Any) -> Any:
 @dataclass(frozen=True, eq=False)
 class Training:
     algorithm: str = key(choice("batch", "online"), "batch")
-    metric: str = key(choice(*METRICS), "euclidean")
+    metric: Metric = key(choice(*Metric), Metric.EUCLIDEAN)
     init: Any = key(choice(*INITS, otherwise=_start), "pca")
     epochs: Any = key(choice("auto", otherwise=whole(0, limits.EPOCHS)))
     steps: int | None = key(whole(0, limits.STEPS))
@@ -206,6 +198,10 @@ class Config:
     anomaly: Anomaly = key(section(Anomaly), Anomaly())
     output: str | None = key(text)
 
+    def stored(self) -> "Config":
+        """As a model keeps it: with only the type of any function, array or model."""
+        return section(Config)(as_plain(self))
+
 
 def as_plain(value: Any) -> Any:
     """A config, or part of one, as JSON's types, less the keys that are not set."""
@@ -214,6 +210,8 @@ def as_plain(value: Any) -> Any:
         return {name: item for name, item in plain.items() if item not in (None, [], {})}
     if isinstance(value, tuple):
         return [as_plain(item) for item in value]
-    if value is None or isinstance(value, str | int | float | dict):
+    if isinstance(value, str):
+        return str(value)
+    if value is None or isinstance(value, int | float | dict):
         return value
     return f"<{type(value).__name__}>"  # a function, an array or a model

@@ -109,9 +109,11 @@ def as_number(value: Any) -> float:
 def choice(*words: str, otherwise: Parser | None = None) -> Parser:
     def parse(value: Any) -> Any:
         if isinstance(value, str) and value.strip().lower() in words:
-            return value.strip().lower()
+            return words[words.index(value.strip().lower())]
         if otherwise is None:
-            raise ConfigError("", f"{value!r} is not a choice. {suggest(str(value), words)}")
+            raise ConfigError(
+                "", f"{value!r} is not a choice. {suggest(str(value), map(str, words))}"
+            )
         try:
             return otherwise(value)
         except ConfigError as error:

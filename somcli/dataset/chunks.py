@@ -1,55 +1,56 @@
 """The usable rows of all input files, numbered in order, of which this process holds its share."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from somcli.dataset.spool import fetch
-from somcli.features.selection import Coded
-from somcli.kernels.layout import Array
-from somcli.team import Team
-
-Pick = slice | Array
+from somcli.core.arrays import Array, Pick, RowBlock, spans, stacked, take
+from somcli.core.mpi import Communicator
+from somcli.dataset.spool import Kept
+from somcli.features.categories import Coded
+from somcli.io.arrays import loaded
 
 
 @dataclass(eq=False)
 class Chunk:
-    """Its arrays are as a `Spool` keeps them."""
+    """Consecutive rows, as a `Spool` keeps them."""
 
     size: int
-    values: Any
+    values: Kept
     categories: Sequence[Coded] = ()
-    label: Coded | None = None
-    target: Any = None
-    weight: Any = None
+    columns: dict[str, Kept] = field(default_factory=dict)  # the label, target and weight
+    classes: Sequence[str] = ()  # what the label's codes stand for, until all classes are known
     is_borrowed: bool = False  # `values` is part of the caller's own array
+    is_a_piece: bool = False  # its arrays are part of another chunk's
     start: int = 0
     # Applied at every read, unless its result has taken the place of `values`.
-    encode: Callable[[Any, "Chunk", Pick], Any] | None = field(default=None, repr=False)
+    encode: Callable[[RowBlock, "Chunk", Pick], RowBlock] | None = field(default=None, repr=False)
 
-    def rows(self, pick: Pick = slice(None)) -> Any:
-        values = fetch(self.values)
-        if not isinstance(pick, slice) and isinstance(values, np.ndarray):
-            values = values.take(pick, axis=0)
-        elif not isinstance(pick, slice) or pick.indices(self.size)[:2] != (0, self.size):
-            values = values[pick]
+    def rows(self, pick: Pick = slice(None)) -> RowBlock:
+        values = take(loaded(self.values), pick)
         return self.encode(values, self, pick) if self.encode else values
 
+    def column(self, role: str, pick: Pick = slice(None)) -> Array:
+        return loaded(self.columns[role])[pick]
 
-def joined(blocks: Sequence[Any]) -> Any:
-    if len(blocks) == 1:
-        return blocks[0]
-    if isinstance(blocks[0], np.ndarray):
-        return np.concatenate(blocks)
-    from scipy import sparse
+    def pieces(self, size: int) -> list["Chunk"]:
+        def part(kept: Kept, span: slice) -> Kept:
+            return lambda: loaded(kept)[span]
 
-    return sparse.vstack(blocks, format="csr")
-
-
-def dense(rows: Any) -> Array:
-    return rows if isinstance(rows, np.ndarray) else rows.toarray()
+        return [
+            replace(
+                self,
+                size=span.stop - span.start,
+                values=part(self.values, span),
+                categories=[c._replace(codes=part(c.codes, span)) for c in self.categories],
+                columns={role: part(kept, span) for role, kept in self.columns.items()},
+                is_a_piece=True,
+                start=self.start + span.start,
+            )
+            for span in spans(self.size, size)
+        ]
 
 
 def spread_out(count: int, wanted: int, rng: np.random.Generator) -> Array:
@@ -61,11 +62,10 @@ def spread_out(count: int, wanted: int, rng: np.random.Generator) -> Array:
 
 
 class Chunks:
-    def __init__(self, mine: list[Chunk], count: int, team: Team) -> None:
-        self.mine, self.count, self.team = mine, count, team
-        self._bounds = np.array([(c.start, c.start + c.size) for c in mine], np.int64).reshape(
-            -1, 2
-        )
+    def __init__(self, mine: list[Chunk], count: int, communicator: Communicator) -> None:
+        self.mine, self.count, self.communicator = mine, count, communicator
+        bounds = [(chunk.start, chunk.start + chunk.size) for chunk in mine]
+        self._bounds = np.array(bounds, np.int64).reshape(-1, 2)
 
     def parts(self, numbers: Array) -> list[tuple[Chunk, Array]]:
         """The chunks that hold some of these sorted row numbers, and where."""
@@ -79,13 +79,13 @@ class Chunks:
         """Rows by number, in any order, from whichever process holds them."""
         order = np.argsort(numbers, kind="stable")
         found = [(chunk.start, read(chunk, pick)) for chunk, pick in self.parts(numbers[order])]
-        everyone = sorted(self.team.gather(found), key=lambda part: part[0])
-        rows = joined([rows for _, rows in everyone])
+        everyone = sorted(self.communicator.gather(found), key=lambda part: part[0])
+        rows = stacked([rows for _, rows in everyone])
         if np.all(np.diff(order) > 0):
             return rows
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
-        return rows.take(places, axis=0) if isinstance(rows, np.ndarray) else rows[places]
+        return take(rows, places)
 
     def fixed_sample(self, most: int) -> Array:
         """Row numbers that do not depend on the seed."""

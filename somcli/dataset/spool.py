@@ -1,75 +1,90 @@
 """Keeps arrays in memory up to a budget, and past that in a temporary file."""
 
 import mmap
-import os
 import tempfile
 import threading
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from somcli.readers.npy import OnDisk
+from somcli.core import limits
+from somcli.core.arrays import Array, RowBlock, sparse_block
+from somcli.core.machine import usable_memory
+from somcli.io.arrays import loaded
 
+Kept: TypeAlias = Any  # the array itself, or a function that gives it: `loaded` takes either
 
-class _Sparse(NamedTuple):
-    kind: Any
-    parts: tuple[Any, ...]
-    shape: tuple[int, int]
-
-
-def fetch(kept: Any) -> Any:
-    """What `Spool.keep` was given."""
-    if isinstance(kept, _Sparse):
-        return kept.kind(tuple(part[:] for part in kept.parts), kept.shape)
-    return np.asarray(kept[:])
+# Arrays that are only passing through wait in memory up to this, or a tenth of a tight budget:
+# the allocator keeps what they free.
+_PASSING_BYTES = 280 << 20
 
 
 class Spool:
-    """The file has no name, so the system removes it however the process ends."""
+    """The file has no name, so the system removes it however the process ends.
 
-    def __init__(self, budget: int) -> None:
-        self.budget, self.held = budget, 0
+    With no `budget`, it is this `share` of the memory that the process may use.
+    """
+
+    def __init__(self, budget: int | None, share: float = 0.5) -> None:
+        self._given, self._share, self._held = budget, share, 0
         self.streams = False
         self._file: Any = None
-        self._end = 0
         self._lock = threading.Lock()
 
-    def keep(self, array: Any, most: int | None = None) -> Any:
-        """`most` is a tighter budget, for an array that is only passing through."""
-        if not isinstance(array, np.ndarray):
-            parts = tuple(
-                self.keep(part, most) for part in (array.data, array.indices, array.indptr)
-            )
-            return _Sparse(type(array), parts, array.shape)
-        is_mapped = isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap)
-        with self._lock:
-            fits = self.held + array.nbytes <= min(self.budget, most or self.budget)
-            self.held += array.nbytes * fits
-            self.streams |= not (fits or most)
-            if not (fits or is_mapped):
-                self._file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-                offset, self._end = self._end, self._end + -(-array.nbytes // 64) * 64
-        if fits:
-            return np.array(array) if is_mapped else array
-        if is_mapped:  # it lies in the user's file already
-            return OnDisk(array.filename, array.offset, array.shape, array.dtype)  # type: ignore[attr-defined]
-        self._write(np.ascontiguousarray(array).reshape(-1).view(np.uint8), offset)
-        return OnDisk(self._file, offset, array.shape, array.dtype)
+    @cached_property
+    def budget(self) -> int:
+        return self._given or int(usable_memory() * self._share)
 
-    def _write(self, content: Any, offset: int) -> None:
+    def could_hold(self, size: int, *, passing: bool = False) -> bool:
+        if not self._given and size <= limits.SURE_MEMORY:
+            return True
+        return size <= (min(_PASSING_BYTES, self.budget // 10 + 1) if passing else self.budget)
+
+    def keep(self, array: RowBlock, *, passing: bool = False) -> Kept:
+        if not isinstance(array, np.ndarray):
+            arrays = array.data, array.indices, array.indptr
+            return _Sparse([self.keep(part, passing=passing) for part in arrays], array.shape[1])
+        with self._lock:
+            if self.could_hold(self._held + array.nbytes, passing=passing) or not array.size:
+                self._held += array.nbytes
+                return np.asarray(array)
+            self.streams |= not passing
+            return getattr(array, "origin", None) or self._written(array)
+
+    def _written(self, array: Array) -> Callable[[], Array]:
         try:
-            while len(content):
-                written = os.pwrite(self._file.fileno(), content, offset)
-                content, offset = content[written:], offset + written
+            self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+            offset = self._file.seek(-self._file.tell() % 64, 1)
+            self._file.write(np.ascontiguousarray(array).data)
+            self._file.flush()
         except OSError as error:
             advice = f"{error.strerror}. Set TMPDIR to a folder with more room"
             raise OSError(error.errno, advice, tempfile.gettempdir()) from None
+        return partial(self._mapped, offset, array.nbytes, array.shape, array.dtype)
 
-    def release(self, kept: Any) -> None:
+    def _mapped(self, offset: int, size: int, shape: tuple[int, ...], dtype: Any) -> Array:
+        lead = offset % mmap.ALLOCATIONGRANULARITY
+        pages = mmap.mmap(
+            self._file.fileno(), lead + size, access=mmap.ACCESS_READ, offset=offset - lead
+        )
+        return np.ndarray(shape, dtype, pages, lead)
+
+    def release(self, kept: Kept) -> None:
         for part in kept.parts if isinstance(kept, _Sparse) else [kept]:
             with self._lock:
-                self.held -= part.nbytes if isinstance(part, np.ndarray) else 0
+                self._held -= part.nbytes if isinstance(part, np.ndarray) else 0
 
     def close(self) -> None:
         if self._file:
             self._file.close()
+
+
+class _Sparse:
+    def __init__(self, parts: list[Kept], width: int) -> None:
+        self.parts, self._width = parts, width
+
+    def __call__(self) -> RowBlock:
+        data, indices, indptr = map(loaded, self.parts)
+        return sparse_block(data, indices, indptr, self._width)

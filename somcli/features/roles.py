@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from somcli.config.schema import Input
 from somcli.config.values import ConfigError
 from somcli.errors import InputError, listing, suggest
-from somcli.readers.table import Kind, Table, has_no_name
+from somcli.io.table import Kind, Table, has_no_name
 
 FILE = "file"  # a text column that every table has: the file that it came from
 FILE_COLUMN = -1
@@ -31,6 +31,7 @@ class Roles:
     label: str | None = None
     target: str | None = None
     weight: str | None = None
+    watched: list[str] = field(default_factory=list)  # left out as text, on their first rows
 
 
 def find_column(table: Table, name: str, key: str) -> int:
@@ -39,21 +40,28 @@ def find_column(table: Table, name: str, key: str) -> int:
     if at is None and name == FILE:
         return FILE_COLUMN
     if at is None:
-        hint = suggest(name, [*table.names, *filter(None, table.aliases)])
+        hint = suggest(name, [*table.names, *table.channels.values()])
         raise ConfigError(key, f"{table.source} has no column {name!r}. {hint}")
     return at
 
 
 def find_columns(table: Table, names: Sequence[str], key: str) -> list[int]:
-    """A name that no column has may be a pattern, such as `mag_*`."""
+    """A name that no column has may be a vector's, or a pattern such as `mag_*` in any case."""
     found: list[int] = []
     for name in names:
-        is_pattern = set(name) & set("*?") and table.find(name) is None
-        matches = (
-            [at for at, n in enumerate(table.names) if fnmatchcase(n, name)] if is_pattern else []
-        )
+        matches: Sequence[int] = ()
+        if table.find(name) is None:
+            vectors = (v for k, v in table.vectors.items() if k.casefold() == name.casefold())
+            matches = next(vectors, range(0)) or _matching(table, name)
         found += matches or [find_column(table, name, key)]
     return list(dict.fromkeys(found))
+
+
+def _matching(table: Table, pattern: str) -> list[int]:
+    if not set(pattern) & set("*?"):
+        return []
+    names = (*enumerate(table.names), *table.channels.items(), *table.aliases.items())
+    return sorted({at for at, name in names if fnmatchcase(name.casefold(), pattern.casefold())})
 
 
 def assign_roles(table: Table, config: Input, *, is_alone: bool = True) -> Roles:
@@ -70,6 +78,8 @@ def assign_roles(table: Table, config: Input, *, is_alone: bool = True) -> Roles
     default_id = table.find("id") if table.row_id is None else table.row_id
     if default_id is not None and default_id not in (*listed, *categorical, *single.values()):
         single.setdefault("id", default_id)
+    if table.row_weight is not None and table.row_weight not in excluded:
+        single.setdefault("weight", table.row_weight)
     for role, places in ("exclude", excluded), ("label", {single.get("label", -2)}):
         if both := places.intersection(categorical):
             raise ConfigError(
@@ -84,7 +94,7 @@ def assign_roles(table: Table, config: Input, *, is_alone: bool = True) -> Roles
         reasons = dict.fromkeys(range(len(table.names)), "not listed") | reasons
     else:
         free = [at for at in range(len(table.names)) if at not in reasons and at not in categorical]
-        reasons |= {at: why for at in free if (why := _unfit(table, at))}
+        reasons |= {at: why for at in free if (why := reason_to_leave_out(table, at))}
         later = [at for at in free if table.kinds[at] == Kind.EMPTY and not is_alone]
         chosen = [
             at for at in free if at not in reasons or (at in later and not has_no_name(names[at]))
@@ -106,11 +116,28 @@ def assign_roles(table: Table, config: Input, *, is_alone: bool = True) -> Roles
         if table.find(names[at]) != at:
             raise InputError(f"{table.source}: two columns are called {names[at]!r}. Rename one.")
     named = {role: names[at] for role, at in single.items()}
-    return Roles([names[at] for at in chosen], [names[at] for at in categorical], left_out, **named)
+    texts = [at for at, why in reasons.items() if why == Kind.TEXT.value]
+    watched = [names[at] for at in texts if table.kinds[at] == Kind.FEW_WORDS]
+    watched = [name for name in watched if names.count(name) == 1]
+    columns, categories = ([names[at] for at in places] for places in (chosen, categorical))
+    return Roles(columns, categories, left_out, **named, watched=watched)
 
 
-def _unfit(table: Table, at: int) -> str | None:
+def check_words(table: Table, name: str, cells: list[str], config: Input) -> None:
+    """A column that starts with a word for missing values must not be lost as text."""
+    from somcli.io.cells import is_number_like, kind_of_cells, missing_words
+
+    words = [cell for cell in cells if not is_number_like(cell)]
+    if kind_of_cells(set(cells), name, missing_words(config)) == Kind.NUMBER:
+        raise InputError(
+            f"{table.source}, column {name!r}: it has numbers, but also "
+            f"{listing(map(repr, words), 3)}. List a word for a missing value under "
+            "input.missing, or the column under input.exclude."
+        )
+
+
+def reason_to_leave_out(table: Table, at: int) -> str | None:
     if table.kinds[at] != Kind.NUMBER:
-        return str(table.kinds[at].value)
+        return (Kind.TEXT if table.kinds[at] == Kind.FEW_WORDS else table.kinds[at]).value
     is_matrix = table.field or table.sparse
     return NAMED_LIKE_AN_ID if not is_matrix and _ID_NAME.search(table.names[at]) else None

@@ -1,9 +1,5 @@
 """Numba kernels. They take arrays and numbers, allocate nothing and raise nothing.
 
-Call one through `call("module.function", ...)`. Only `layout`, `cpu` and `runtime` are
-imported in an ordinary run: the other modules import Numba, and load when a kernel is compiled.
+Import a kernel and call it like any function; `loader` compiles it or fetches it from the cache.
+docs/kernels.md says how to write and debug one, and derives the search's error bound.
 """
-
-from somcli.kernels.runtime import call
-
-__all__ = ["call"]

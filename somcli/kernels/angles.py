@@ -1,20 +1,22 @@
 """The search for incomplete rows under cosine and correlation.
 
-Each pattern of gaps gives the nodes other lengths, so these rows are screened in float32, from
-three sums over the present features: x.w, |w|² and, for correlation, the sum of w.
+Each pattern of missing values gives the nodes other lengths, so these rows are screened in float32,
+from three sums over the present features: x.w, |w|² and, for correlation, the sum of w.
 """
 
 from typing import Any
 
 import numpy as np
 
-from somcli.kernels.compiler import inline, kernel
-from somcli.kernels.cpu import GROUP
-from somcli.kernels.distance import NOBODY, measure, ranked, record, unit_over_present
-from somcli.kernels.group import add_float_products, filled, row_starts
-from somcli.kernels.layout import CORRELATION, LANES, Array, Nearest
-from somcli.kernels.vector import (
+from somcli.core.arrays import Array
+from somcli.kernels.distance import NO_BEST_TWO, measure, ranked, record, unit_over_present
+from somcli.kernels.layout import CORRELATION, Nearest
+from somcli.kernels.loader import inline, kernel
+from somcli.kernels.loader.cpu import GROUP, LANES
+from somcli.kernels.simd import (
+    add_float_products,
     bits,
+    filled,
     first_bit,
     get,
     least,
@@ -23,6 +25,7 @@ from somcli.kernels.vector import (
     put,
     reinterpret,
     root,
+    row_starts,
     splat,
     where,
 )
@@ -49,8 +52,12 @@ def nearest(
     every: Array,
     lower: Array,
     found: Nearest,
-) -> int:
-    """`tiles` holds the nodes' unit vectors. `every` counts from 0; the next two are scratch."""
+) -> None:
+    """Scores by `-x.w / sqrt(mean(w²) - mean(w)²)` over the present features, then rechecks.
+
+    rows (n, features) float32; tiles (tiles, features, LANES), the nodes' unit vectors; `every`
+    counts to GROUP. group (2, GROUP, features) and lower (tiles + 1, GROUP, LANES) are scratch.
+    """
     features, centred = rows.shape[1], metric == CORRELATION
     units, masks, lowest = group[0], group[1], lower[len(tiles)]
     starts, error = row_starts(every, 0, features), (features + 16) * 2.0**-22
@@ -72,25 +79,28 @@ def nearest(
                 )
                 variance = maximum(square - mean * mean, 0)
                 score = 0 - reinterpret(products[r], np.float32) / root(variance)
-                doubt = where(square > 1e-30, error * square / variance, _FAR)  # in cosines
-                put(lower[tile], r, where(doubt < 0.1, score - doubt, -_FAR))
-                put(lowest, r, minimum(where(doubt < 0.1, score + doubt, _FAR), get(lowest, r)))
+                error_bound = where(square > 1e-30, error * square / variance, _FAR)  # in cosines
+                put(lower[tile], r, where(error_bound < 0.1, score - error_bound, -_FAR))
+                put(
+                    lowest,
+                    r,
+                    minimum(where(error_bound < 0.1, score + error_bound, _FAR), get(lowest, r)),
+                )
         for r in range(min(GROUP, len(rows) - first)):
             best = least(get(lowest, r))
-            bar = (
+            threshold = (
                 least(where(get(lowest, r) == best, _FAR, get(lowest, r)))
                 if len(found.second)
                 else best
             )
-            leaders = NOBODY
+            best_two = NO_BEST_TWO
             for tile in range(len(tiles)):
-                lanes = bits(get(lower[tile], r) <= bar)
+                lanes = bits(get(lower[tile], r) <= threshold)
                 while lanes:
                     node = tile * LANES + first_bit(lanes)
                     lanes &= lanes - 1
                     if node < len(weights):
-                        leaders = ranked(
-                            leaders, measure(rows[first + r], weights[node], metric), node
+                        best_two = ranked(
+                            best_two, measure(rows[first + r], weights[node], metric), node
                         )
-            record(found, first + r, leaders, leaders[0])
-    return 0
+            record(found, first + r, best_two, best_two[0])

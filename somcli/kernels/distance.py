@@ -4,19 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from somcli.kernels.compiler import inline, kernel
+from somcli.core.arrays import Array
+from somcli.core.metric import FLAT
 from somcli.kernels.layout import (
+    CHEBYSHEV,
     CORRELATION,
     COSINE,
     EUCLIDEAN,
-    FLAT,
-    LANES,
     MANHATTAN,
     NO_NODE,
-    Array,
     Nearest,
 )
-from somcli.kernels.vector import (
+from somcli.kernels.loader import inline, kernel
+from somcli.kernels.loader.cpu import LANES
+from somcli.kernels.simd import (
     absolute,
     bit_count,
     bits,
@@ -30,8 +31,24 @@ from somcli.kernels.vector import (
     where,
 )
 
-NOBODY = (np.inf, NO_NODE, np.inf, NO_NODE)  # the best measure and node, then the second best
+NO_BEST_TWO = (np.inf, NO_NODE, np.inf, NO_NODE)  # the best measure and node, then the second best
 _ONES = np.ones(LANES)
+
+
+@inline
+def is_angular(metric: int) -> bool:
+    return (metric == COSINE) | (metric == CORRELATION)
+
+
+@inline
+def is_additive(metric: int) -> bool:
+    return (metric == EUCLIDEAN) | (metric == MANHATTAN)
+
+
+@inline
+def has_products(metric: int) -> bool:
+    """Whether dot products order the nodes, as |w|² - 2 x.w."""
+    return (metric != MANHATTAN) & (metric != CHEBYSHEV)
 
 
 @kernel
@@ -81,8 +98,11 @@ def _angle(row: Array, node: Array, centred: bool) -> float:
 
 @inline
 def measure(row: Array, node: Array, metric: int) -> float:
-    """What orders the nodes for a row; `distance_of` turns it into the distance."""
-    if metric >= COSINE:
+    """What orders the nodes for a row; `distance_of` turns it into the distance.
+
+    For a row x and a node w, both (features,): Σ (x - w)², Σ |x - w|, max |x - w| or 1 - cos.
+    """
+    if is_angular(metric):
         return _angle(row, node, metric == CORRELATION)
     so_far = splat(0.0)
     for k in range(0, len(row), LANES):
@@ -93,21 +113,21 @@ def measure(row: Array, node: Array, metric: int) -> float:
             so_far += apart
         else:
             so_far = maximum(apart, so_far)
-    return total(so_far) if metric <= MANHATTAN else greatest(so_far)
+    return total(so_far) if is_additive(metric) else greatest(so_far)
 
 
 @inline
 def distance_of(measured: float, metric: int, present: int, features: int) -> float:
     """Sums are scaled up from the present values to all features."""
-    if metric <= MANHATTAN and present < features:
+    if is_additive(metric) and present < features:
         measured *= features / present
     return np.sqrt(measured) if metric == EUCLIDEAN else measured
 
 
 @inline
-def ranked(leaders: Any, measured: float, node: int) -> Any:
-    """The two leaders after one more node. A tie goes to the lower node."""
-    best, winner, next_best, second = leaders
+def ranked(best_two: Any, measured: float, node: int) -> Any:
+    """The two nearest after one more node. A tie goes to the lower node."""
+    best, winner, next_best, second = best_two
     wins = (measured < best) | ((measured == best) & (node < winner))
     places = (measured < next_best) | ((measured == next_best) & (node < second))
     return (
@@ -119,17 +139,20 @@ def ranked(leaders: Any, measured: float, node: int) -> Any:
 
 
 @inline
-def record(found: Nearest, i: int, leaders: Any, distance: float) -> None:
-    found.node[i] = leaders[1]
+def record(found: Nearest, i: int, best_two: Any, distance: float) -> None:
+    found.node[i] = best_two[1]
     if len(found.distance):
-        found.distance[i] = distance if leaders[1] >= 0 else np.nan
+        found.distance[i] = distance if best_two[1] >= 0 else np.nan
     if len(found.second):
-        found.second[i] = leaders[3]
+        found.second[i] = best_two[3]
 
 
 @kernel
-def to_nodes(rows: Array, weights: Array, metric: int, nodes: Array, out: Array) -> int:
-    """`out[i, j]`: the distance from row `i` to `nodes[i, j]`, or to node `j` if none are given."""
+def to_nodes(rows: Array, weights: Array, metric: int, nodes: Array, out: Array) -> None:
+    """`out[i, j]`: the distance from row `i` to `nodes[i, j]`, or to node `j` if none are given.
+
+    rows (n, features) float32; weights (nodes, features); nodes (n, m) or empty; out (n, m).
+    """
     for i in range(len(rows)):
         present = count_present(rows[i])
         for j in range(out.shape[1]):
@@ -138,7 +161,6 @@ def to_nodes(rows: Array, weights: Array, metric: int, nodes: Array, out: Array)
             if present and node >= 0:
                 measured = measure(rows[i], weights[node], metric)
                 out[i, j] = distance_of(measured, metric, present, rows.shape[1])
-    return 0
 
 
 @kernel

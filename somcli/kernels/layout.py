@@ -4,27 +4,32 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-Array = np.ndarray[Any, Any]
+from somcli.core.arrays import Array
+from somcli.core.metric import Metric
+from somcli.kernels.loader.cpu import LANES
 
-LANES = 16  # values in a vector, and so nodes in a tile
 QUANTUM = 32000.0  # the length of a vector in 16-bit form: a dot product of two fits 32 bits
 
-EUCLIDEAN, MANHATTAN, CHEBYSHEV, COSINE, CORRELATION = range(5)  # the order of schema.METRICS
-FLAT = 1e-26  # a vector is constant if centring leaves less than this share of its square
+EUCLIDEAN, MANHATTAN, CHEBYSHEV = (
+    Metric.EUCLIDEAN.code,
+    Metric.MANHATTAN.code,
+    Metric.CHEBYSHEV.code,
+)
+COSINE, CORRELATION = Metric.COSINE.code, Metric.CORRELATION.code
 
 NO_NODE = -1  # the row has no usable value
-HAS_GAPS = -2  # the row needs the search that allows for missing values
+INCOMPLETE = -2  # the row needs the search that allows for missing values
 
 WEIGHT_LIMIT = 1e8  # negative lobes can drive weights away; they are held within this
 
 
 class Tiles(NamedTuple):
-    """Points in tiles of LANES. A score is `base + scale * row's scale * sum of terms`."""
+    """Points in tiles of LANES. A score is `base + scale * row's scale * sum of products`."""
 
     words: Array  # (tiles * words, LANES) int32: two 16-bit features each, or one float32
     base: Array  # (tiles, LANES), lowered by the point's rounding error; inf for padding
     scale: Array
-    doubt: Array  # what turns the lowered score into an upper bound
+    error_bound: Array  # what turns the lowered score into an upper bound
     point: Array  # the point in each lane; -1 for padding
 
 
@@ -35,9 +40,11 @@ class Codebook(NamedTuple):
     metric: int
     origin: Array  # float32, in whole vectors; the screen sees (x - origin) * gain
     gain: float
-    gap: float  # if not 0, rows have a second half that holds this where a value is missing
+    missing_mark: (
+        float  # if not 0, rows have a second half that holds this where a value is missing
+    )
     error: float  # float32 puts a score off by at most error * (row's size + node's size)
-    slack: int  # and 16 bits put a sum of products off by at most this
+    sum_error: int  # and 16 bits put a sum of products off by at most this
     nodes: Tiles
     centres: Tiles  # one point for each tile of nodes
     radii: Array  # shaped like centres.base: how far that tile's nodes lie from it
@@ -48,7 +55,7 @@ class Packed(NamedTuple):
 
     words: Array  # (rows, words) int32
     scale: Array
-    doubt: Array
+    error_bound: Array
     offset: Array  # the part of a squared distance that scores leave out
     present: Array  # how many values the row has
     scratch: Array  # one row, as float32
@@ -75,7 +82,7 @@ class SparseRows(NamedTuple):
     values: Array
 
 
-class SparseBook(NamedTuple):
+class SparseCodebook(NamedTuple):
     weights: Array  # (nodes, features) float64; unit vectors if angular
     sizes: Array  # their squared lengths
     lengths: Array

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from somcli.kernels.compiler import inline, kernel
-from somcli.kernels.layout import LANES, Array, Geometry, Profile, Reached, Scope
-from somcli.kernels.tiles import partition
-from somcli.kernels.vector import (
+from somcli.core.arrays import Array
+from somcli.kernels.layout import Geometry, Profile, Reached, Scope
+from somcli.kernels.loader import inline, kernel
+from somcli.kernels.loader.cpu import LANES
+from somcli.kernels.simd import (
     absolute,
     bits,
     convert,
@@ -23,6 +24,7 @@ from somcli.kernels.vector import (
     store,
     where,
 )
+from somcli.kernels.tiles import partition
 
 # arcsin(s) / s as a series in s², good to float32 for s up to 1/2
 _ARCSINE = tuple(
@@ -125,8 +127,11 @@ def spread(
     sums: Array,
     reached: Reached,
     out: Array,
-) -> int:
-    """Adds each winner's row of `sums`, times h, to every node that it reaches."""
+) -> None:
+    """Adds each winner's row of `sums`, times h, to every node that it reaches.
+
+    out[node] += h(node, winner) * sums[at], for sums (winners, columns) and out (nodes, columns).
+    """
     for source in range(len(winners)):
         count = reach_out(grid, profile, winners[source], radius, 1.0, scope, reached)
         values = sums[source]
@@ -138,4 +143,3 @@ def spread(
                 target, h = out[reached.tiles[place] * LANES + lane], reached.strength[place, lane]
                 for k in range(0, len(values), LANES):
                     store(target, k, multiply_add(load(values, k), h, load(target, k)))
-    return 0

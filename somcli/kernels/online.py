@@ -11,13 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from somcli.kernels.compiler import inline, kernel
-from somcli.kernels.cpu import GROUP
+from somcli.core.arrays import Array
+from somcli.kernels.distance import is_angular
 from somcli.kernels.layout import (
     CORRELATION,
-    COSINE,
-    LANES,
-    Array,
     Geometry,
     Pending,
     Profile,
@@ -25,9 +22,11 @@ from somcli.kernels.layout import (
     Scope,
     Steps,
 )
+from somcli.kernels.loader import inline, kernel
+from somcli.kernels.loader.cpu import GROUP, LANES
 from somcli.kernels.neighbours import reach_out
 from somcli.kernels.online_scores import score_angles, score_differences, score_group
-from somcli.kernels.vector import (
+from somcli.kernels.simd import (
     bits,
     first_bit,
     get,
@@ -70,16 +69,16 @@ def _apart(a: Array, b: Array) -> Any:
 
 
 @inline
-def _pull(row: Array, pull: Any, weights: Array, at: int, gaps: bool) -> None:
+def _pull(row: Array, pull: Any, weights: Array, at: int, missing: bool) -> None:
     for k in range(len(row)):
-        if not gaps or row[k] == row[k]:
+        if not missing or row[k] == row[k]:
             w = get(weights, at + k)
             put(weights, at + k, multiply_add(row[k] - w, pull, w))
 
 
 @kernel
 def _move(
-    rows: Array, picks: Array, weights: Array, pending: Pending, bounds: Array, gaps: bool
+    rows: Array, picks: Array, weights: Array, pending: Pending, bounds: Array, missing: bool
 ) -> None:
     """Makes each tile's pending moves, in their order, while it is in the cache."""
     tiles, features = len(weights), rows.shape[1]
@@ -90,7 +89,7 @@ def _move(
             r = first_bit(moves)
             moves &= moves - 1
             row, pull = rows[picks[r]], get(pending.pulls, r * tiles + tile)
-            if gaps:
+            if missing:
                 _pull(row, pull, weights, at, True)
             else:  # spelled out, so that this loop has no test
                 _pull(row, pull, weights, at, False)
@@ -114,14 +113,18 @@ def learn(
     bounds: Array,
     pending: Pending,
     reached: Reached,
-) -> int:
-    """`bounds`, unless empty, holds each feature's least and greatest weight."""
+) -> None:
+    """For each step, `w += rate * h * (x - w)` around the winner, which is chosen in float32.
+
+    rows (n, features) float32; weights (tiles, features, LANES); `bounds`, unless empty, is
+    (2, features): each feature's least and greatest weight.
+    """
     tiles, scores, count = len(weights), pending.scores, len(steps.rate)
     for first in range(0, count, GROUP if grouped else 1):
         picks = steps.row[first : min(first + GROUP, count) if grouped else first + 1]
         if grouped:
             score_group(rows, steps.row, first, weights, scores)
-        elif metric < COSINE:
+        elif not is_angular(metric):
             score_differences(rows[picks[0]], weights, metric, scores)
         elif not score_angles(rows[picks[0]], weights, metric == CORRELATION, scores):
             continue
@@ -147,4 +150,3 @@ def learn(
                         multiply_add(get(scores, later * tiles + tile), kept, change),
                     )
         _move(rows, picks, weights, pending, bounds, not grouped)
-    return 0

@@ -4,18 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from somcli.kernels.compiler import inline, kernel
-from somcli.kernels.cpu import GROUP
-from somcli.kernels.group import add_squares, filled, row_starts
-from somcli.kernels.layout import EUCLIDEAN, MANHATTAN, Array
-from somcli.kernels.vector import (
+from somcli.core.arrays import Array
+from somcli.kernels.layout import EUCLIDEAN, MANHATTAN
+from somcli.kernels.loader import inline, kernel
+from somcli.kernels.loader.cpu import GROUP
+from somcli.kernels.simd import (
     absolute,
+    add_squares,
+    filled,
     get,
     maximum,
     multiply_add,
     put,
     reinterpret,
     root,
+    row_starts,
     splat,
     where,
 )

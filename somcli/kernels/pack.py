@@ -4,22 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from somcli.kernels.compiler import inline, kernel
-from somcli.kernels.distance import count_present, direction
+from somcli.core.arrays import Array
+from somcli.kernels.distance import count_present, direction, has_products, is_angular
 from somcli.kernels.layout import (
-    CHEBYSHEV,
     CORRELATION,
-    COSINE,
-    HAS_GAPS,
-    LANES,
-    MANHATTAN,
+    INCOMPLETE,
     NO_NODE,
     QUANTUM,
-    Array,
     Codebook,
     Packed,
 )
-from somcli.kernels.vector import (
+from somcli.kernels.loader import inline, kernel
+from somcli.kernels.loader.cpu import LANES
+from somcli.kernels.simd import (
     absolute,
     convert,
     get,
@@ -60,51 +57,63 @@ def _quantize(values: Array, size: Any, words: Array, first: int) -> Any:
 
 
 @kernel
-def pack_points(points: Array, words: Array, units: Array) -> int:
-    """Nodes take the same form as rows."""
+def pack_points(points: Array, words: Array, units: Array) -> None:
+    """Nodes take the same form as rows: `words = round(point / unit)`, `unit = |point| / QUANTUM`.
+
+    points (n, padded features) float32; words (n, padded features / 2) int32; units (n,).
+    """
     for i in range(len(points)):
         units[i] = _quantize(points[i], _squared_length(points[i]), words[i], 0)
-    return 0
 
 
 @kernel
-def pack_rows(rows: Array, book: Codebook, packed: Packed, node: Array) -> int:
-    """Sets `node` to 0 for the rows that this codebook can screen. Returns how many have gaps."""
+def pack_rows(rows: Array, codebook: Codebook, packed: Packed, node: Array) -> int:
+    """Packs `(row - origin) * gain` as `pack_points` does, or as float32 where there is no product.
+
+    rows (n, features) float32; node (n,). Sets `node` to 0 for the rows that this codebook can
+    screen, and returns how many others have missing values.
+    """
     features, values = rows.shape[1], packed.scratch
     vectors = (features + LANES - 1) // LANES
-    error, gain = np.float32(book.error), np.float32(book.gain)
+    error, gain = np.float32(codebook.error), np.float32(codebook.gain)
     incomplete = 0
     for i in range(len(rows)):
         row, squares = rows[i], splat(_ZERO)
         for v in range(vectors):
             prefetch(row, v * LANES + _AHEAD)
-            x = (load(row, v * LANES) - get(book.origin, v)) * gain
+            x = (load(row, v * LANES) - get(codebook.origin, v)) * gain
             squares = multiply_add(x, x, squares)
             put(values, v, x)
         size = offset = total(squares)
         present = features if size == size else count_present(row)
         packed.present[i], node[i] = present, 0
-        if present < features and not (present and book.gap):
-            node[i] = HAS_GAPS if present else NO_NODE
+        if present < features and not (present and codebook.missing_mark):
+            node[i] = INCOMPLETE if present else NO_NODE
             incomplete += present > 0
             continue
-        if MANHATTAN <= book.metric <= CHEBYSHEV:
+        if not has_products(codebook.metric):
             sizes = splat(_ZERO)
             for v in range(vectors):
                 put(packed.words, i * vectors + v, get(values, v))
                 sizes += maximum(absolute(get(values, v)), 0)
-            packed.scale[i], packed.offset[i], packed.doubt[i] = 1, 0, error * total(sizes) + _TINY
+            packed.scale[i], packed.offset[i], packed.error_bound[i] = (
+                1,
+                0,
+                error * total(sizes) + _TINY,
+            )
             continue
-        if book.gap:
+        if codebook.missing_mark:
             for v in range(vectors):
                 x = get(values, v)
                 put(values, v, where(x == x, x, 0))
-                put(values, vectors + v, where(x == x, splat(_ZERO), book.gap))
+                put(values, vectors + v, where(x == x, splat(_ZERO), codebook.missing_mark))
             size, offset = _squared_length(values), _squared_length(values[: vectors * LANES])
-        elif book.metric >= COSINE:
-            if not direction(row, book.metric == CORRELATION, book.origin, book.gain, values):
+        elif is_angular(codebook.metric):
+            if not direction(
+                row, codebook.metric == CORRELATION, codebook.origin, codebook.gain, values
+            ):
                 node[i] = NO_NODE
             size = offset = _squared_length(values)
         packed.scale[i] = _quantize(values, size, packed.words, i * (len(values) // LANES))
-        packed.offset[i], packed.doubt[i] = offset, error * size + _TINY
+        packed.offset[i], packed.error_bound[i] = offset, error * size + _TINY
     return incomplete

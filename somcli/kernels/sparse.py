@@ -2,25 +2,27 @@
 
 import numpy as np
 
-from somcli.kernels.compiler import inline, kernel
-from somcli.kernels.distance import NOBODY, ranked, record
-from somcli.kernels.layout import LANES, Array, Nearest, SparseBook, SparseRows
-from somcli.kernels.vector import get, multiply_add, put, splat
+from somcli.core.arrays import Array
+from somcli.kernels.distance import NO_BEST_TWO, ranked, record
+from somcli.kernels.layout import Nearest, SparseCodebook, SparseRows
+from somcli.kernels.loader import inline, kernel
+from somcli.kernels.loader.cpu import LANES
+from somcli.kernels.simd import get, index, multiply_add, put, splat
 
 _FLOAT32_ERROR = 2.0**-24
 
 
 @kernel
-def _products(rows: SparseRows, book: SparseBook, out: Array) -> None:
+def _products(rows: SparseRows, codebook: SparseCodebook, out: Array) -> None:
     """Each row times each node, in float32. A panel of four tiles serves all rows in turn."""
-    for panel in range(len(book.panels)):
-        nodes = book.panels[panel]
+    for panel in range(len(codebook.panels)):
+        nodes = codebook.panels[panel]
         for i in range(len(out)):
             a = b = c = d = splat(np.float32(0))
             for entry in range(rows.starts[i], rows.starts[i + 1]):
                 x, at = (
-                    np.float32(rows.values[entry] * book.gain),
-                    4 * np.int64(rows.columns[entry]),
+                    np.float32(rows.values[entry] * codebook.gain),
+                    4 * index(rows.columns[entry]),
                 )
                 a = multiply_add(get(nodes, at), x, a)
                 b = multiply_add(get(nodes, at + 1), x, b)
@@ -33,45 +35,52 @@ def _products(rows: SparseRows, book: SparseBook, out: Array) -> None:
 
 
 @inline
-def _measure(rows: SparseRows, i: int, book: SparseBook, node: int, size: float) -> float:
+def _measure(rows: SparseRows, i: int, codebook: SparseCodebook, node: int, size: float) -> float:
     """The squared distance, or 1 - cos, in float64."""
     inside = apart = product = 0.0
     for entry in range(rows.starts[i], rows.starts[i + 1]):
-        x, w = np.float64(rows.values[entry]), book.weights[node, rows.columns[entry]]
+        x, w = np.float64(rows.values[entry]), codebook.weights[node, rows.columns[entry]]
         inside, apart, product = inside + w * w, apart + (x - w) * (x - w), product + x * w
-    if book.angular:
+    if codebook.angular:
         return max(0.0, 1 - product / np.sqrt(size))
-    return apart + max(0.0, book.sizes[node] - inside)
+    return apart + max(0.0, codebook.sizes[node] - inside)
 
 
 @inline
-def _score(book: SparseBook, node: int, product: float, error: float) -> tuple[float, float]:
+def _score(
+    codebook: SparseCodebook, node: int, product: float, error: float
+) -> tuple[float, float]:
     """What orders the nodes, and how far off it may be."""
-    base = 0.0 if book.angular else book.sizes[node]
-    return base - product, error * book.lengths[node] + 1e-14 * base
+    base = 0.0 if codebook.angular else codebook.sizes[node]
+    return base - product, error * codebook.lengths[node] + 1e-14 * base
 
 
 @kernel
-def nearest(rows: SparseRows, book: SparseBook, products: Array, found: Nearest) -> int:
-    """As in the dense search, true distances settle whatever rounding leaves in doubt."""
-    _products(rows, book, products)
+def nearest(rows: SparseRows, codebook: SparseCodebook, products: Array, found: Nearest) -> None:
+    """Scores by |w|² - 2 x.w in float32, and rechecks the nodes within its error of the best.
+
+    products (n, nodes padded to whole panels) is scratch.
+    """
+    _products(rows, codebook, products)
     for i in range(len(products)):
-        size, twice = 0.0, 2 / (book.gain * book.gain)
+        size, twice = 0.0, 2 / (codebook.gain * codebook.gain)
         for entry in range(rows.starts[i], rows.starts[i + 1]):
             size += np.float64(rows.values[entry]) ** 2
         error = 2 * (rows.starts[i + 1] - rows.starts[i] + LANES) * _FLOAT32_ERROR * np.sqrt(size)
-        best = bar = np.inf
-        for node in range(len(book.sizes)):
-            score, doubt = _score(book, node, twice * products[i, node], error)
-            bar = min(bar, max(best, score + doubt) if len(found.second) else score + doubt)
-            best = min(best, score + doubt)
-        leaders = NOBODY
-        for node in range(len(book.sizes) if size > 0 or not book.angular else 0):
-            score, doubt = _score(book, node, twice * products[i, node], error)
-            if not score - doubt > bar:
-                leaders = ranked(leaders, _measure(rows, i, book, node, size), node)
-        record(found, i, leaders, leaders[0] if book.angular else np.sqrt(leaders[0]))
-    return 0
+        best = threshold = np.inf
+        for node in range(len(codebook.sizes)):
+            score, error_bound = _score(codebook, node, twice * products[i, node], error)
+            threshold = min(
+                threshold,
+                max(best, score + error_bound) if len(found.second) else score + error_bound,
+            )
+            best = min(best, score + error_bound)
+        best_two = NO_BEST_TWO
+        for node in range(len(codebook.sizes) if size > 0 or not codebook.angular else 0):
+            score, error_bound = _score(codebook, node, twice * products[i, node], error)
+            if not score - error_bound > threshold:
+                best_two = ranked(best_two, _measure(rows, i, codebook, node, size), node)
+        record(found, i, best_two, best_two[0] if codebook.angular else np.sqrt(best_two[0]))
 
 
 @kernel
@@ -83,7 +92,7 @@ def add_rows(
     units: Array,
     sums: Array,
     counts: Array,
-) -> int:
+) -> None:
     """As `sums.add_rows`."""
     for at in range(len(nodes)):
         i = order[at] if len(order) else at
@@ -93,4 +102,3 @@ def add_rows(
             for entry in range(rows.starts[i], rows.starts[i + 1]):
                 k = rows.columns[entry]
                 sums[node, k] += np.int64(np.rint(rows.values[entry] * units[k] * weight))
-    return 0

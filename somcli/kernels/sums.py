@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from somcli.kernels.compiler import inline, kernel
-from somcli.kernels.layout import LANES, Array, Nearest
-from somcli.kernels.vector import (
+from somcli.core.arrays import Array
+from somcli.kernels.layout import Nearest
+from somcli.kernels.loader import inline, kernel
+from somcli.kernels.loader.cpu import LANES
+from somcli.kernels.simd import (
     bits,
     convert,
     load,
@@ -22,7 +24,7 @@ from somcli.kernels.vector import (
 # Adding this to a float64 below 2**51 leaves it, rounded to an integer, in the low bits.
 _SHIFT = 1.5 * 2.0**52
 _SHIFT_BITS = int(np.float64(_SHIFT).view(np.int64))
-_SPARE_BITS = 12
+_SPARE_BITS = 12  # of a mean, which rounding may have touched
 _ALL = (1 << LANES) - 1
 
 
@@ -40,9 +42,10 @@ def add_rows(
     units: Array,
     sums: Array,
     counts: Array,
-) -> int:
+) -> None:
     """Adds each row to its node, in `units` per 1. The last unit is that of the counts.
 
+    sums[node] += round(x * units * weight), for rows (n, features) and sums (nodes, features).
     `counts` has one column, or one for each feature where values are missing. Weights, if
     there are any, are at most 1. `order`, unless empty, is the order to take the rows in.
     """
@@ -62,12 +65,11 @@ def add_rows(
                 _add_rounded(counts[node], k, where(x == x, splat(count), 0))
         if counts.shape[1] != features:
             counts[node, 0] += np.int64(np.rint(count))
-    return 0
 
 
 @kernel
 def extremes(values: Array, low: Array, high: Array) -> int:
-    """Widens `low` and `high` to hold each column. Returns whether any value is missing."""
+    """Widens `low` and `high`, (columns,), to hold `values`. Returns whether any is missing."""
     present = _ALL
     for i in range(len(values)):
         for k in range(0, values.shape[1], LANES):
@@ -79,8 +81,11 @@ def extremes(values: Array, low: Array, high: Array) -> int:
 
 
 @kernel
-def moments(values: Array, middle: Array, factor: Array, unit: float, sums: Array) -> int:
-    """Adds up 1, t and t² for each column, where t = (x - middle) * factor lies within ±1."""
+def moments(values: Array, middle: Array, factor: Array, unit: float, sums: Array) -> None:
+    """Adds up 1, t and t² for each column, where t = (x - middle) * factor lies within ±1.
+
+    values (n, columns); sums (3, columns) int64, the last two in `unit` per 1.
+    """
     for first in range(0, len(values), 16):  # few enough rows to stay in the cache
         for k in range(0, values.shape[1], LANES):
             centre, scale = load(middle, k), load(factor, k)
@@ -94,17 +99,16 @@ def moments(values: Array, middle: Array, factor: Array, unit: float, sums: Arra
             store(sums[0], k, count)
             store(sums[1], k, plain)
             store(sums[2], k, square)
-    return 0
 
 
 @kernel
-def tally(
+def count_errors(
     found: Nearest, words: Array, adjacent: Array, hits: Array, bins: Array, base: int
 ) -> int:
     """Counts hits and distances. Returns how many rows' two nodes are not adjacent.
 
-    `words` are the bits of the distances. The top bits pick a bin, which counts its rows and
-    sums the next 32 bits.
+    words (n,) are the bits of the distances; adjacent (nodes, most neighbours); bins (bins, 2).
+    A word's top bits pick a bin, which counts its rows and sums the next 32 bits.
     """
     apart = 0
     for i in range(len(words)):
@@ -131,9 +135,10 @@ def squares(
     centre: Array,
     spread: Array,
     out: Array,
-) -> int:
+) -> None:
     """Adds for each feature: 1, x, x² (about `middle`), (x - w)² and the distortion.
 
+    out (5, features); the distortion is `mass (x - centre)² + spread` at the row's node.
     These are floats. The caller adds its blocks in order.
     """
     for i in range(len(rows)):
@@ -148,13 +153,13 @@ def squares(
             pulled = off * off * mass[node] + load(spread[node], k)
             for at, term in enumerate((splat(1.0), about, about * about, apart * apart, pulled)):
                 store(out[at], k, load(out[at], k) + where(x == x, term, 0))
-    return 0
 
 
 @kernel
-def means(smoothed: Array, earlier: Array, low: Array, high: Array, out: Array) -> int:
+def means(smoothed: Array, earlier: Array, low: Array, high: Array, out: Array) -> None:
     """Each node's sums over its counts, which follow them; `earlier` where a count is 0.
 
+    smoothed (nodes, features + counts); earlier and out (nodes, features), within low and high.
     Nodes that one node's rows alone reach are equal but for rounding. Dropping the last bits
     makes that a true tie, which every processor and device breaks alike.
     """
@@ -167,4 +172,3 @@ def means(smoothed: Array, earlier: Array, low: Array, high: Array, out: Array) 
             coarse = mean * (2**_SPARE_BITS + 1)
             mean = minimum(maximum(coarse - (coarse - mean), load(low, k)), load(high, k))
             store(out[node], k, where(count > 0, mean, load(earlier[node], k)))
-    return 0

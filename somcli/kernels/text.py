@@ -1,7 +1,7 @@
 """Turns columns aligned with spaces into ones that a CSV parser can split."""
 
-from somcli.kernels.compiler import kernel
-from somcli.kernels.layout import Array
+from somcli.core.arrays import Array
+from somcli.kernels.loader import kernel
 
 _TAB, _NEWLINE, _RETURN, _SPACE, _QUOTE, _HASH = b'\t\n\r "#'
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from somcli.kernels.compiler import inline, kernel
-from somcli.kernels.layout import LANES, Array
-from somcli.kernels.vector import get, multiply_add, splat, total
+from somcli.core.arrays import Array
+from somcli.kernels.loader import inline, kernel
+from somcli.kernels.loader.cpu import LANES
+from somcli.kernels.simd import get, index, multiply_add, splat, total
 
 
 @kernel
@@ -49,8 +50,11 @@ def _farthest(points: Array, members: Array, start: int) -> int:
 
 
 @kernel
-def bisect(points: Array, order: Array, keys: Array) -> int:
-    """Halves the points again and again, each time across their longest extent."""
+def bisect(points: Array, order: Array, keys: Array) -> None:
+    """Halves the points again and again, each time across their longest extent.
+
+    points (n, padded features) float32; `order` (n,) is rearranged; keys (n,) is scratch.
+    """
     tiles, parts = (len(order) + LANES - 1) // LANES, 1
     while parts < tiles:
         for part in range(parts):
@@ -58,10 +62,9 @@ def bisect(points: Array, order: Array, keys: Array) -> int:
             high = min((part + 1) * tiles // parts * LANES, len(order))
             middle = (2 * part + 1) * tiles // (2 * parts) * LANES
             if low < middle < high:
-                a = _farthest(points, order[low:high], np.int64(order[low]))
+                a = _farthest(points, order[low:high], index(order[low]))
                 b = _farthest(points, order[low:high], a)
                 for at in range(low, high):
                     keys[at] = _apart(points, order[at], a) - _apart(points, order[at], b)
                 partition(keys[low:high], order[low:high], middle - low)
         parts *= 2
-    return 0

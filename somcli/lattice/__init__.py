@@ -3,13 +3,14 @@
 from somcli.lattice.base import Lattice
 from somcli.lattice.sheet import Chain, Sheet
 from somcli.lattice.sphere import Sphere
+from somcli.lattice.topology import Topology
 
-__all__ = ["Chain", "Lattice", "Sheet", "Sphere", "make_lattice"]
+__all__ = ["Lattice", "Topology", "make_lattice"]
 
 
 def make_lattice(topology: str, shape: tuple[int, ...], wrap: str = "none") -> Lattice:
     if topology == "sphere":
         return Sphere(shape[0])
-    if topology in ("line", "ring"):
-        return Chain(topology, shape[0])
-    return Sheet(topology, shape[0], shape[1], wrap)
+    if Topology(topology).is_path:
+        return Chain(Topology(topology), shape[0])
+    return Sheet(Topology(topology), shape[0], shape[1], wrap)

@@ -6,11 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from somcli.kernels.layout import Array, Geometry
+from somcli.core.arrays import Array
+from somcli.kernels.layout import Geometry
+from somcli.lattice.topology import Topology
 
 
 class Lattice(ABC):
-    topology: str
+    topology: Topology
     shape: tuple[int, ...]
     wrap = "none"
 
@@ -21,6 +23,25 @@ class Lattice(ABC):
     @property
     def dimensions(self) -> int:
         return 2 if self.topology == "sphere" else max(1, sum(side > 1 for side in self.shape))
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        """A name for each axis of `shape`."""
+        return ("row", "col") if len(self.shape) == 2 else ("node",)
+
+    @property
+    def rows_and_cols(self) -> tuple[int, int] | None:
+        """For tools that know only sheets. A line or ring is one row."""
+        return None
+
+    @property
+    def mesh_edges(self) -> Array:
+        """The edges to draw, none of which cross."""
+        return self.edges
+
+    @abstractmethod
+    def raster(self, height: int, width: int) -> Array:
+        """The node at each pixel of a picture of at most this size, and an even height."""
 
     @cached_property
     @abstractmethod

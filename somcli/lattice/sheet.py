@@ -5,8 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from somcli.kernels.layout import Array, Geometry, tiled
+from somcli.core.arrays import Array
+from somcli.kernels.layout import Geometry, tiled
 from somcli.lattice.base import Lattice, best_fit
+from somcli.lattice.topology import Topology
 
 
 def shorter_way(offsets: Array, period: float) -> Array:
@@ -15,7 +17,7 @@ def shorter_way(offsets: Array, period: float) -> Array:
 
 
 class Sheet(Lattice):
-    def __init__(self, topology: str, rows: int, cols: int, wrap: str) -> None:
+    def __init__(self, topology: Topology, rows: int, cols: int, wrap: str) -> None:
         self.topology, self.shape, self.wrap = topology, (rows, cols), wrap
         self.rows, self.cols = rows, cols
         self.hexagonal = topology == "hexagonal"
@@ -49,6 +51,22 @@ class Sheet(Lattice):
     def geometry(self) -> Geometry:
         x, y, z = (tiled(a.astype(np.float32), np.nan) for a in (self._x, self._row, 0 * self._x))
         return Geometry(x, y, z, self.count, self.col_period, self.row_period, self.row_step, 0.0)
+
+    @property
+    def rows_and_cols(self) -> tuple[int, int]:
+        return self.rows, self.cols
+
+    @property
+    def mesh_edges(self) -> Array:
+        row, col = np.divmod(self.edges, self.cols)
+        return self.edges[self.hexagonal | (row[:, 0] == row[:, 1]) | (col[:, 0] == col[:, 1])]
+
+    def raster(self, height: int, width: int) -> Array:
+        zoom = min(width / self.cols, height / self.rows, 4)
+        zoom = int(zoom) or zoom
+        height, width = 2 * max(round(self.rows * zoom / 2), 1), max(round(self.cols * zoom), 1)
+        rows, cols = np.arange(height) * self.rows // height, np.arange(width) * self.cols // width
+        return rows[:, None] * self.cols + cols
 
     @property
     def extent(self) -> float:
@@ -91,7 +109,7 @@ class Sheet(Lattice):
 
 
 class Chain(Sheet):
-    def __init__(self, topology: str, count: int) -> None:
+    def __init__(self, topology: Topology, count: int) -> None:
         super().__init__(topology, 1, count, "cylinder" if topology == "ring" else "none")
         self.shape, self.wrap = (count,), "none"
 

@@ -5,8 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from somcli.kernels.layout import Array, Geometry, tiled
+from somcli.core.arrays import Array
+from somcli.kernels.layout import Geometry, tiled
 from somcli.lattice.base import Lattice, best_fit
+from somcli.lattice.topology import Topology
 
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
@@ -27,7 +29,7 @@ def degrees_of(vectors: Array) -> dict[str, Array]:
 
 
 class Sphere(Lattice):
-    topology = "sphere"
+    topology = Topology.SPHERE
 
     def __init__(self, count: int) -> None:
         self.shape = (count,)
@@ -55,6 +57,12 @@ class Sphere(Lattice):
     def geometry(self) -> Geometry:
         x, y, z = (tiled(axis.astype(np.float32), np.nan) for axis in self.positions.T)
         return Geometry(x, y, z, self.count, math.inf, math.inf, 1.0, 1 / self.spacing)
+
+    def raster(self, height: int, width: int) -> Array:
+        z = np.linspace(0.98, -0.98, height // 3 * 2)[:, None]
+        turn, ring = np.linspace(-np.pi, np.pi, width, endpoint=False), np.sqrt(1 - z * z)
+        places = np.stack(np.broadcast_arrays(ring * np.cos(turn), ring * np.sin(turn), z), axis=-1)
+        return np.array([(self.positions @ line.T).argmax(axis=0) for line in places])
 
     @property
     def extent(self) -> float:

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 from matplotlib.collections import LineCollection
-from matplotlib.figure import Figure
 
-from somcli.analysis.path import order_along
 from somcli.errors import InputError
+from somcli.lattice.path import order_along
 from somcli.pictures.scene import MOST_SHAPES, Scene, shortened
-from somcli.pictures.views import PALETTE, View, mesh_edges
+from somcli.pictures.views import PALETTE, View
 
 _MOST_STOPS = 5000  # of a tour that is drawn
 _CURVES = {
@@ -22,9 +21,9 @@ _CURVES = {
 
 def mesh(scene: Scene) -> Any:
     model, view = scene.model, View(scene.model, 2, scene.features)
-    figure = Figure((6.4, 6), layout="constrained")
-    axes = figure.add_subplot(title=f"The map among the data ({model.lattice.describe()})")
-    points, edges, names = view.of(model.scaled), mesh_edges(model), view.names
+    title = f"The map among the data ({model.lattice.describe()})"
+    figure, axes = scene.panel((6.4, 6), "constrained", title)
+    points, edges, names = view.of(model.scaled), model.lattice.mesh_edges, view.names
     if len(names) == 1:
         points[:, 1], names = np.arange(len(points)), [*names, "node"]
     is_tour = False
@@ -32,7 +31,7 @@ def mesh(scene: Scene) -> Any:
         rows = view.of(scene.rows)
         if len(view.names) == 1:
             rows[:, 1] = scene.nodes
-        is_tour = model.lattice.topology == "ring" and len(rows) <= min(_MOST_STOPS, len(points))
+        is_tour = model.lattice.topology.is_loop and len(rows) <= min(_MOST_STOPS, len(points))
         size = np.clip(6000 / len(rows), 1, 12)
         axes.scatter(
             *rows.T,
@@ -67,7 +66,7 @@ def curve(scene: Scene) -> Any:
     if not len(history.get("epoch", ())):
         raise InputError("This model has no training history: it was imported, or had 0 epochs.")
     shown = [name for name in _CURVES if name in history]
-    figure = Figure((6.4, 1.6 * len(shown) + 0.8), layout="constrained")
+    figure = scene.panels((6.4, 1.6 * len(shown) + 0.8), layout="constrained")
     figure.suptitle("Training")
     panels = figure.subplots(len(shown), sharex=True)
     for axes, name, colour in zip(panels, shown, PALETTE, strict=False):

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import Normalize, PowerNorm, to_rgb, to_rgba_array
-from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from scipy.spatial import KDTree
 
-from somcli.analysis.nodes import nearest_among
+from somcli.analysis.nodes import nearest_among, no_clusters
+from somcli.core.arrays import Array
 from somcli.errors import InputError
-from somcli.kernels.layout import Array
 from somcli.pictures.scene import EMPTY, Scene, label_box, shortened
 from somcli.pictures.thumbnails import nodes
 from somcli.pictures.views import PALETTE, View, features_named, palette_for
@@ -49,7 +48,7 @@ def hits(scene: Scene) -> Any:
 
 def components(scene: Scene) -> Any:
     model = scene.model
-    if (model.encoding.field or scene.image) and not scene.features:
+    if (model.pipeline.field or scene.image) and not scene.features:
         return nodes(scene)
     most = max(min(_MOST_PLANES, _MOST_CELLS // model.lattice.count), 1)
     shown = (
@@ -63,7 +62,7 @@ def components(scene: Scene) -> Any:
     )
     cols = min(len(shown), math.ceil(math.sqrt(len(shown) * height / width * 1.3)))
     rows = math.ceil(len(shown) / cols)
-    figure = Figure(
+    figure = scene.panels(
         (cols * width, rows * height + 0.4),
         layout="constrained" if height < width / 1.9 else "compressed",
     )
@@ -101,9 +100,12 @@ def labels(scene: Scene) -> Any:
             scene, axes, majority, {at: names[at] for at in largest.tolist() if at in names}
         )
     if has_legend:
-        figure.set_figheight(max(figure.get_figheight(), 0.24 * len(keys) + 0.3))
+        if not scene.ax:
+            figure.set_figheight(max(figure.get_figheight(), 0.24 * len(keys) + 0.3))
         patches = [Patch(color=colours[at]) for at in keys]
-        figure.legend(patches, keys.values(), loc="outside right center", frameon=False)
+        axes.legend(
+            patches, keys.values(), loc="center left", bbox_to_anchor=(1, 0.5), frameon=False
+        )
     scene.draw_rows(axes)
     return figure
 
@@ -111,7 +113,7 @@ def labels(scene: Scene) -> Any:
 def clusters(scene: Scene) -> Any:
     found = scene.model.clusters
     if found is None:
-        raise InputError("This model has no clusters. Run 'somcli cluster' first.")
+        raise no_clusters()
     count = found.how["k"]
     figure, axes = scene.figure(f"{count} clusters by {found.how['method']}", 0.2)
     colours = to_rgba_array(palette_for(count))[found.of_node, :3]
@@ -119,7 +121,7 @@ def clusters(scene: Scene) -> Any:
     scene.draw_cells(axes, colours=np.where(is_empty[:, None], 0.55 * colours + 0.45, colours))
     scene.draw_borders(axes, found.of_node)
     if is_empty.any():
-        figure.supxlabel("Paler cells have no hits.", fontsize=8)
+        scene.caption(axes, "Paler cells have no hits.")
     _name_groups(scene, axes, found.of_node, {at: str(at) for at in range(min(count, _MOST_NAMED))})
     scene.draw_rows(axes)
     return figure
@@ -149,8 +151,6 @@ def colors(scene: Scene) -> Any:
     figure, axes = scene.figure("Colours", 0.2)
     scene.draw_cells(axes, colours=view.colours(scene.model.scaled))
     keys = zip(("red", "green", "blue"), view.names, strict=False)
-    figure.supxlabel(
-        "    ".join(f"{colour}: {shortened(name, 24)}" for colour, name in keys), fontsize=8
-    )
+    scene.caption(axes, "    ".join(f"{colour}: {shortened(name, 24)}" for colour, name in keys))
     scene.draw_rows(axes)
     return figure

@@ -2,19 +2,18 @@
 
 import logging
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from somcli.analysis.finder import Finder
+from somcli.analysis.mapper import Mapper
 from somcli.analysis.sources import Source
-from somcli.dataset.chunks import dense
-from somcli.errors import InputError, missing_extra
-from somcli.files import replacing
-from somcli.kernels.layout import Array
-from somcli.model.model import Model
+from somcli.core.arrays import Array, dense
+from somcli.core.files import PathLike, writing
+from somcli.errors import InputError, check_choice, missing_extra, option
+from somcli.model.data import MapData
 
 try:
     import matplotlib
@@ -45,32 +44,57 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.titlesize": 11,
 }
+_TAKEN_BY = {
+    "data": ("umatrix", "hits", "components", "labels", "clusters", "mesh", "colors"),
+    "features": ("components", "tree", "mesh", "colors"),
+    "image": ("components", "nodes"),
+}
 _MOST_ROWS, _MOST_VALUES = 20_000, 2**24
 
 
 def plot(
-    model: Model, kind: str, file: str, sources: Iterable[Source] | None, dpi: int, **options: Any
-) -> None:
-    file_format = Path(file).suffix[1:].lower()
+    model: MapData,
+    kind: str,
+    sources: Iterable[Source] | None,
+    output: PathLike | None,
+    dpi: int,
+    *,
+    features: Sequence[str] | None,
+    image: tuple[int, int] | None,
+    path: bool,
+    ax: Any,
+) -> Any:
+    check_choice(kind, KINDS)
+    for name, given in ("data", sources), ("features", features), ("image", image):
+        if given and kind not in _TAKEN_BY[name]:
+            what = "Data" if name == "data" else option(name)
+            raise InputError(
+                f"{what} has no effect on {kind}, only on: {', '.join(_TAKEN_BY[name])}."
+            )
+    if path and not sources:
+        raise InputError(f"{option('path')} joins the rows of some data. Give that too.")
+    file_format = Path(output or "plot.png").suffix[1:].lower()
     if file_format not in _METADATA:
-        raise InputError(f"{file}: a plot is a .png, .svg or .pdf file.")
-    scene = Scene(model, **options)
+        raise InputError(f"{output}: a plot is a .png, .svg or .pdf file.")
+    scene = Scene(model, features, image, path=path, ax=ax)
     if sources is not None:
         scene.rows, scene.nodes = _some_rows(model, sources)
     with matplotlib.rc_context(_STYLE | {"font.family": _fonts(model)}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         figure = KINDS[kind](scene)
-        with replacing(file) as draft:
-            figure.savefig(draft, format=file_format, dpi=dpi, metadata=_METADATA[file_format])
+        if output:
+            with writing(output) as stream:
+                figure.savefig(stream, format=file_format, dpi=dpi, metadata=_METADATA[file_format])
+    return figure
 
 
-def _some_rows(model: Model, sources: Iterable[Source]) -> tuple[Array, Array]:
+def _some_rows(model: MapData, sources: Iterable[Source]) -> tuple[Array, Array]:
     """Every row, or every 2nd, 4th and so on, as it takes to stay drawable."""
     most = min(_MOST_ROWS, _MOST_VALUES // len(model.features) + 2)
     rows, nodes = np.empty((0, len(model.features)), np.float32), np.empty(0, np.int32)
     seen, step = 0, 1
 
-    for found in Finder(model).each(sources, lambda found: found):
+    for found in Mapper(model).each(sources, lambda found: found):
         picks = slice(-seen % step, None, step)
         rows, nodes = (
             np.vstack([rows, dense(found.rows[picks])]),
@@ -86,7 +110,7 @@ def _some_rows(model: Model, sources: Iterable[Source]) -> tuple[Array, Array]:
     return rows[nodes >= 0], nodes[nodes >= 0]
 
 
-def _fonts(model: Model) -> list[str]:
+def _fonts(model: MapData) -> list[str]:
     """Matplotlib's own font, then installed ones for whatever scripts the names are in."""
     texts = [
         *model.features,

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 import yaml
 
-from somcli.files import replacing
-from somcli.kernels.layout import Array
-from somcli.model.facts import summary
-from somcli.model.model import Model
-from somcli.pictures.views import PALETTE, View, mesh_edges
+from somcli.analysis.facts import summary
+from somcli.config.schema import as_plain
+from somcli.core.arrays import Array
+from somcli.core.files import PathLike, write_file
+from somcli.errors import InputError
+from somcli.model.data import MapData
+from somcli.pictures.views import PALETTE, View
 
 # Budgets that keep a 200 x 200 map's report under 15 MB, base64 included.
 _WEIGHT_BYTES, _FRAME_BYTES = 5_200_000, 2_600_000
@@ -23,7 +25,9 @@ _CLASSES_A_NODE = 3
 _LEVELS = 2**16 - 1
 
 
-def write_report(model: Model, path: str, title: str) -> None:
+def write_report(model: MapData, path: PathLike, title: str) -> None:
+    if Path(path).suffix.lower() not in ("", ".html", ".htm"):
+        raise InputError(f"{path}: a report is an .html file. For a picture, use plot.")
     web = files("somcli.pictures") / "web"
     script = (web / "report.js").read_text("utf-8")
     page = Template((web / "report.html").read_text("utf-8")).substitute(
@@ -33,8 +37,7 @@ def write_report(model: Model, path: str, title: str) -> None:
         # Without "<", no name in the data can end the element that holds it.
         data=json.dumps(_content(model, title), allow_nan=False).replace("<", "\\u003c"),
     )
-    with replacing(path) as draft:
-        draft.write_text(page, "utf-8")
+    write_file(path, page.encode())
 
 
 def _packed(values: Array, dtype: Any = None) -> dict[str, str]:
@@ -50,7 +53,7 @@ def _levels(values: Array, low: Array, high: Array) -> dict[str, Any]:
     return {"low": low.tolist(), "high": high.tolist(), "levels": _packed(steps, np.uint16)}
 
 
-def _content(model: Model, title: str) -> dict[str, Any]:
+def _content(model: MapData, title: str) -> dict[str, Any]:
     lattice, weights = model.lattice, model.node_weights
     shown = weights[:, : max(_WEIGHT_BYTES // 2 // lattice.count, 1)]
     content = {
@@ -61,7 +64,7 @@ def _content(model: Model, title: str) -> dict[str, Any]:
         "topology": lattice.topology,
         "shape": lattice.shape,
         "positions": _packed(lattice.positions, np.float32),
-        "edges": _packed(mesh_edges(model)),
+        "edges": _packed(model.lattice.mesh_edges),
         "features": model.features[: shown.shape[1]],
         "featureCount": len(model.features),
         "weights": _levels(shown, shown.min(axis=0), shown.max(axis=0)),
@@ -85,27 +88,27 @@ def _content(model: Model, title: str) -> dict[str, Any]:
     return content
 
 
-def _settings(model: Model) -> str:
+def _settings(model: MapData) -> str:
     """A report is passed around, so it names files without their folders."""
-    source, training = dict(model.config["input"]), dict(model.config["training"])
+    config = as_plain(model.config)
+    source, training = config["input"], config["training"]
     if "path" in source:
         source["path"] = [Path(path).name for path in source["path"]]
     if "init" in training:
         training["init"] = Path(training["init"]).name
-    config = model.config | {"input": source, "training": training}
     return yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
 
 
-def _replay(model: Model) -> dict[str, Any]:
+def _replay(model: MapData) -> dict[str, Any]:
     """Each frame's colours and mesh. The last is the trained map."""
     frames, captions = model.scaled[None], ["the trained map"]
     if model.snapshots:
         most = max(_FRAME_BYTES // 7 // model.lattice.count, 2)
         picks = np.unique(np.linspace(0, len(model.snapshots.done) - 1, most).round().astype(int))
-        frames = model.encoding.to_scaled(
+        frames = model.pipeline.to_scaled(
             model.snapshots.weights[picks].reshape(len(picks), *model.scaled.shape)
         )
-        unit = "step" if model.config["training"]["algorithm"] == "online" else "epoch"
+        unit = "step" if model.config.training.algorithm == "online" else "epoch"
         captions = [f"{unit} {done:,}" for done in model.snapshots.done[picks].tolist()]
     colours, plane = View(model, 3), View(model, 2)
     mesh = plane.of(frames)

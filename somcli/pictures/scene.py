@@ -1,5 +1,6 @@
 """What a plot is drawn from, and the parts that the kinds of plot share."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,23 +11,33 @@ from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.figure import Figure
 from matplotlib.path import Path
 
-from somcli.kernels.layout import Array
-from somcli.model.model import Model
-from somcli.pictures.cells import Cells, cells_of
+from somcli.core.arrays import Array
+from somcli.errors import InputError, printable
+from somcli.lattice.cells import Cells, cells_of
+from somcli.model.data import MapData
 
 EMPTY = "#e8e8e8"
 MOST_SHAPES = 5000  # more go into a vector file as an image
 _OUTLINED = 2500
 
 
+class Picture(Figure):
+    """A notebook shows it even where pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(content := io.BytesIO(), format="png")
+        return content.getvalue()
+
+
 @dataclass
 class Scene:
-    model: Model
+    model: MapData
     features: Sequence[str] | None = None
     image: tuple[int, int] | None = None  # the features are the pixels of an image this size
     rows: Array | None = None  # scaled, to draw on top
     nodes: Array | None = None
     path: bool = False
+    ax: Any = None  # the caller's own axes
 
     @cached_property
     def cells(self) -> Cells:
@@ -51,12 +62,19 @@ class Scene:
 
     def figure(self, title: str, beside: float = 1.1) -> tuple[Any, Any]:
         width, height = self.panel_size(6.2)
-        figure = Figure(
-            (max(width + beside, 4.5), height + (1.2 if height < width / 4 else 0.6)),
-            layout="compressed",
-        )
-        axes = figure.add_subplot(title=f"{title} ({self.model.lattice.describe()})")
-        return figure, axes
+        size = max(width + beside, 4.5), height + (1.2 if height < width / 4 else 0.6)
+        return self.panel(size, "compressed", f"{title} ({self.model.lattice.describe()})")
+
+    def panel(self, size: tuple[float, float], layout: str, title: str) -> tuple[Any, Any]:
+        """The figure and the axes of a plot that has one panel."""
+        axes = self.ax or Picture(size, layout=layout).add_subplot()
+        axes.set_title(title)
+        return axes.figure, axes
+
+    def panels(self, size: tuple[float, float], layout: str) -> Any:
+        if self.ax:
+            raise InputError("This kind of plot has several panels, so it takes no ax=.")
+        return Picture(size, layout=layout)
 
     def draw_cells(
         self, axes: Any, *, values: Any = None, colours: Any = None, **style: Any
@@ -94,6 +112,10 @@ class Scene:
             }
         return axes.figure.colorbar(mappable, ax=axes, label=label, **{"pad": 0.03} | style)
 
+    def caption(self, axes: Any, text: str) -> None:
+        place = {"xycoords": "axes fraction", "textcoords": "offset points"}
+        axes.annotate(text, (0.5, 0), (0, -6), ha="center", va="top", fontsize=8, **place)
+
     def draw_borders(self, axes: Any, groups: Array) -> None:
         lines = self.cells.borders(groups)
         width = 1.6 if len(groups) <= _OUTLINED else 0.6
@@ -124,5 +146,5 @@ def label_box() -> dict[str, Any]:
 
 
 def shortened(text: str, most: int = 40) -> str:
-    text = " ".join(text.split())
+    text = printable(" ".join(text.split()))
     return text if len(text) <= most else text[: most - 1] + "…"

@@ -5,20 +5,17 @@ from typing import Any
 import numpy as np
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import CenteredNorm, Normalize
-from matplotlib.figure import Figure
-from scipy.spatial import KDTree
 
-from somcli.errors import InputError
-from somcli.kernels.layout import Array
+from somcli.core.arrays import Array
+from somcli.errors import InputError, option
 from somcli.pictures.scene import EMPTY, Scene, shortened
 
-_MOST_ACROSS = 32
 _CAPTIONED = 48
 
 
 def _pictures(scene: Scene, shown: Array) -> tuple[Array, float]:
     """(nodes, height, width[, RGB]), north up; and the width over the height to draw them at."""
-    model, field = scene.model, scene.model.encoding.field
+    model, field = scene.model, scene.model.pipeline.field
     weights = model.node_weights[shown]
     if scene.image:
         height, width = scene.image
@@ -29,41 +26,24 @@ def _pictures(scene: Scene, shown: Array) -> tuple[Array, float]:
         return weights.reshape(len(shown), height, width, *[3] * (depth == 3)), width / height
     if field is None:
         raise InputError(
-            "This map has no field. If its rows are images, give --image HEIGHTxWIDTH."
+            f"This map has no field. For rows of images, give their size with {option('image')}."
         )
     axes = [axis for axis in field.axes if len(axis.values) > 1]
-    pictures = model.encoding.on_grid(weights).reshape(len(shown), *(len(a.values) for a in axes))
+    pictures = model.pipeline.on_grid(weights).reshape(len(shown), *(len(a.values) for a in axes))
     if len(axes) < 2:
         return pictures.reshape(len(shown), 1, -1), 2.0
     if len(axes) != 3 or len(axes[2].values) != 3:  # of further axes, such as height, the first
         pictures, axes = pictures.reshape(len(shown), -1, *pictures.shape[-2:])[:, 0], axes[-2:]
-    if "east" in axes[0].units:
+    if axes[0].role == "longitude":
         pictures, axes = pictures.swapaxes(1, 2), axes[1::-1]
-    if "north" in axes[0].units and axes[0].values[0] < axes[0].values[-1]:
+    if axes[0].role == "latitude" and axes[0].values[0] < axes[0].values[-1]:
         pictures = pictures[:, ::-1]
     return pictures, float(np.clip(pictures.shape[2] / pictures.shape[1], 0.25, 4))
 
 
-def _layout(scene: Scene) -> tuple[Array, Array]:
-    """The nodes that there is room for, and their places, at least 1 apart on some axis."""
-    lattice = scene.model.lattice
-    if len(lattice.shape) == 2:
-        step = -(-max(lattice.shape) // _MOST_ACROSS)
-        row, col = np.divmod(np.arange(lattice.count), lattice.shape[1])
-        shown = np.flatnonzero((row % step == 0) & (col % step == 0))
-        return shown, np.stack([lattice.positions[shown, 0], -row[shown]], axis=1) / step
-    most = {"line": 16, "ring": 28}.get(lattice.topology, 150)
-    shown = np.arange(0, lattice.count, -(-lattice.count // most))
-    if lattice.topology == "sphere" and len(shown) < lattice.count:
-        shown = KDTree(lattice.positions).query(type(lattice)(most).positions)[1]  # type: ignore[call-arg]
-    places = scene.cells.centres[shown]
-    nearest = KDTree(places).query(places, 2, p=np.inf)[0][:, 1]
-    return shown, places / (np.quantile(nearest, 0.1) if len(shown) > 1 else 1)
-
-
 def nodes(scene: Scene) -> Any:
-    model, field = scene.model, scene.model.encoding.field
-    shown, places = _layout(scene)
+    model, field = scene.model, scene.model.pipeline.field
+    shown, places = scene.cells.spaced_out()
     pictures, aspect = _pictures(scene, shown)
     low, high = np.nanmin(pictures), np.nanmax(pictures)
     is_image = scene.image or not (field and any(axis.units for axis in field.axes))
@@ -78,9 +58,9 @@ def nodes(scene: Scene) -> Any:
     half = np.array([aspect / 2 - 0.03, 0.47])
     corner, far = places.min(axis=0) - half, places.max(axis=0) + half + [0, 0.3 * captioned]
     size = (far - corner) * min(9 / (far - corner).max(), 1.6)
-    figure = Figure((max(size[0] + 1.2, 5), size[1] + 0.8), layout="compressed")
     some = f"{len(shown):,} of the " * (len(shown) < model.lattice.count)
-    axes = figure.add_subplot(title=f"{some}nodes ({model.lattice.describe()})".capitalize())
+    title = f"{some}nodes ({model.lattice.describe()})".capitalize()
+    figure, axes = scene.panel((max(size[0] + 1.2, 5), size[1] + 0.8), "compressed", title)
     for node, (x, y), picture in zip(shown, places, pictures, strict=True):
         rgb = (picture - low) / (high - low or 1) if picture.ndim == 3 else colours.to_rgba(picture)
         extent = x - half[0], x + half[0], y - half[1], y + half[1]

@@ -7,14 +7,13 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.collections import EllipseCollection, LineCollection, PolyCollection
 from matplotlib.colors import to_rgba_array
-from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from scipy.cluster.vq import kmeans2
 from scipy.sparse import csgraph
 from scipy.spatial.distance import pdist, squareform
 
 from somcli.analysis.nodes import with_hits
-from somcli.kernels.layout import Array
+from somcli.core.arrays import Array
 from somcli.pictures.scene import Scene, shortened
 from somcli.pictures.views import features_named, palette_for
 
@@ -87,7 +86,7 @@ def tree(scene: Scene) -> Any:
 
     low, high = places.min(axis=0) - 0.9, places.max(axis=0) + 0.9
     width, height = (high - low) * min(9 / (high - low).max(), 0.6)
-    figure = Figure((max(width, 4.5) + 2.8, max(height + 0.5, 5)), layout="constrained")
+    figure = scene.panels((max(width, 4.5) + 2.8, max(height + 0.5, 5)), layout="constrained")
     axes, key = figure.subplots(1, 2, width_ratios=(max(width, 4.5), 2.8))
     merged = f", like nodes merged into {len(points)}" * bool(
         len(points) < np.count_nonzero(model.hits)

@@ -5,10 +5,9 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
+from somcli.core.arrays import Array, principal_axes
 from somcli.errors import InputError, suggest
-from somcli.kernels.layout import Array
-from somcli.model.model import Model
-from somcli.training.initial import principal_axes
+from somcli.model.data import MapData
 
 # Okabe and Ito's colours, then Paul Tol's: chosen to stay apart for colour-blind readers.
 PALETTE = (
@@ -21,14 +20,18 @@ def palette_for(count: int) -> list[str]:
     return [PALETTE[at % len(PALETTE)] for at in range(count)]
 
 
-def features_named(model: Model, names: Sequence[str]) -> list[int]:
+def features_named(model: MapData, names: Sequence[str]) -> list[int]:
     places = {name.casefold(): at for at, name in enumerate(model.features)}
+    channels = model.pipeline.columns.channels
+    places = {channels.get(n, n).casefold(): at for at, n in enumerate(model.features)} | places
     places |= {name: at for at, name in enumerate(model.features)}
     found = []
     for name in names:
         at = places.get(name, places.get(name.casefold()))
         matches = (
-            [at] if at is not None else [places[n] for n in model.features if fnmatchcase(n, name)]
+            [at]
+            if at is not None
+            else [places[n] for n in model.features if fnmatchcase(n.casefold(), name.casefold())]
         )
         if not matches:
             raise InputError(f"The map has no feature {name!r}. {suggest(name, model.features)}")
@@ -39,7 +42,7 @@ def features_named(model: Model, names: Sequence[str]) -> list[int]:
 class View:
     """`count` axes: the features named, or all if so few, or else principal components."""
 
-    def __init__(self, model: Model, count: int, names: Sequence[str] | None = None) -> None:
+    def __init__(self, model: MapData, count: int, names: Sequence[str] | None = None) -> None:
         self._model, self._count = model, count
         self._chosen = features_named(model, names) if names else list(range(len(model.features)))
         if names and len(self._chosen) != count:
@@ -57,7 +60,7 @@ class View:
         """Features come in their own units. Axes that the data lacks are 0."""
         if self.is_principal:
             return np.nan_to_num(scaled - self._mean) @ self._axes.T
-        shown = self._model.encoding.to_units(scaled)[..., self._chosen]
+        shown = self._model.pipeline.to_units(scaled)[..., self._chosen]
         return np.concatenate(
             [shown, np.zeros((*shown.shape[:-1], self._count - shown.shape[-1]))], -1
         )
@@ -70,11 +73,3 @@ class View:
             if 0 <= low.min() < top / 3 < 2 * top / 3 < high.max() <= top:
                 return np.clip(shown / top, 0, 1)
         return np.clip((shown - low) / np.where(high > low, high - low, 1), 0, 1)
-
-
-def mesh_edges(model: Model) -> Array:
-    """The lattice's edges, less a rectangular map's diagonals."""
-    if model.lattice.topology != "rectangular":
-        return model.edges
-    row, col = np.divmod(model.edges, model.lattice.shape[1])
-    return model.edges[(row[:, 0] == row[:, 1]) | (col[:, 0] == col[:, 1])]

@@ -4,16 +4,11 @@ import math
 
 import numpy as np
 
+from somcli.backends.base import Backend
 from somcli.dataset.chunks import spread_out
-from somcli.kernels import call
-from somcli.kernels.layout import Array
-from somcli.parallel import run_all, spans
-from somcli.search.cpu import Search
 from somcli.training.plan import Plan
 from somcli.training.probe import Probe
-from somcli.training.runner import Runner
 from somcli.training.schedules import evaluate, progress
-from somcli.training.smoothing import smooth
 from somcli.training.state import Epoch, State
 
 TOPOGRAPHIC_GOAL = 0.10
@@ -24,14 +19,18 @@ _TUNING_RANGE = (0.3, 1.6)  # of the radius at which the schedule ends
 
 
 class BatchLearner:
-    def __init__(self, plan: Plan, runner: Runner, probe: Probe, seed: int) -> None:
-        self._plan, self._runner, self._probe, self._seed = plan, runner, probe, seed
+    def __init__(self, plan: Plan, backend: Backend, probe: Probe, seed: int) -> None:
+        self._plan, self._backend, self._probe, self._seed = (
+            plan,
+            backend.holding(np.empty(0)),
+            probe,
+            seed,
+        )
         self._scheduled = plan.length - plan.tuning
         assert plan.training.radius
         self._radii = evaluate(
             plan.training.radius, progress(np.arange(self._scheduled), self._scheduled)
         )
-        self._search: Search | None = None
 
     def next_stop(self, done: int) -> int:
         return done + 1
@@ -46,36 +45,24 @@ class BatchLearner:
         return self._tune(state)
 
     def _epoch(self, state: State, radius: float) -> State:
-        data, plan = self._runner.data, self._plan
+        data, plan = self._backend.data, self._plan
         rows = self._sample_size(state.done, radius)
         rng = np.random.default_rng([self._seed, state.done])
         numbers = spread_out(data.count, rows, rng) if rows < data.count else None
-        sums = self._runner.sums(self.search(state.weights, rows), numbers)
-        counts = self._runner.count_columns
+        if self._backend.weights is not state.weights:
+            self._backend = self._backend.holding(state.weights)
         exact = plan.training.sampling == "all"
-        smoothed = smooth(sums, counts, plan.neighborhood, radius, exact=exact)
-        smoothed, weights = np.ascontiguousarray(smoothed), np.empty(state.weights.shape)
-        run_all(
-            lambda s: call(
-                "sums.means", smoothed[s], state.weights[s], data.low, data.high, weights[s]
-            ),
-            spans(len(weights), 2**19 // self._runner.features + 1),
-        )
+        self._backend.epoch(plan.neighborhood, radius, numbers, exact=exact)
+        weights = self._backend.weights
         done = state.done + 1
         next_rows = self._sample_size(done, self._radii[min(done, self._scheduled - 1)])
-        errors = self._probe.errors(self.search(weights, next_rows * (done < plan.length)))
+        errors = self._probe.errors(self._backend.search(next_rows * (done < plan.length)))
         epoch = Epoch(done, radius, math.nan, rows, *errors)
         return state._replace(weights=weights, done=done, history=(*state.history, epoch))
 
-    def search(self, weights: Array, expected_rows: int) -> Search:
-        """The search that measures one epoch's result also serves the next epoch."""
-        if self._search is None or self._search.weights is not weights:
-            self._search = self._runner.search(weights, expected_rows)
-        return self._search
-
     def _sample_size(self, epoch: int, radius: float) -> int:
         """A wide neighborhood averages many nodes' rows, so few rows settle its mean."""
-        data, plan = self._runner.data, self._plan
+        data, plan = self._backend.data, self._plan
         # A sample could miss the few rows that hold most of the weight.
         if plan.training.sampling == "all" or data.is_weighted or epoch >= self._scheduled - 1:
             return data.count

@@ -3,12 +3,13 @@
 import logging
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from somcli.errors import InputError
-from somcli.files import replacing
+from somcli.core.files import writing
+from somcli.errors import InputError, option
 from somcli.training.state import Epoch, State
 
 log = logging.getLogger("somcli")
@@ -17,13 +18,20 @@ DEFAULT_SECONDS = 60.0
 
 
 class Checkpoint:
-    """With no path it only holds the states; otherwise only a `writer` touches the file."""
+    """With no path it only holds the states; otherwise only a `writer` touches the file.
 
-    def __init__(self, path: Path | None, fingerprint: dict[str, str], every: float, writer: bool):
+    Where the file is another job's, this one's lies beside it, with `owner` in its name.
+    """
+
+    def __init__(
+        self, path: Path | None, owner: str, fingerprint: dict[str, str], every: float, writer: bool
+    ) -> None:
         self.states: dict[int, State] = {}
-        self._path, self._fingerprint, self._every = path, fingerprint, every
+        self._shared, self._owner = path or Path(), owner
+        self._fingerprint, self._every = fingerprint, every
         self._writes = writer and path is not None
         self._saved_at = time.monotonic()
+        self._has_file = False
         self._saving = threading.Lock()
 
     def update(self, run: int, state: State) -> None:
@@ -31,28 +39,47 @@ class Checkpoint:
         if time.monotonic() - self._saved_at >= self._every:
             self.save()
 
-    def save(self) -> bool:
-        if not (self._path and self._writes and self.states):
-            return False
+    def _path(self) -> Path:
+        own = self._shared.with_suffix(f".{self._owner}{self._shared.suffix}")
+        return own if own.exists() or self._is_another_jobs() else self._shared
+
+    def _is_another_jobs(self) -> bool:
+        from zipfile import BadZipFile
+
+        unreadable = suppress(OSError, ValueError, KeyError, EOFError, BadZipFile)
+        with unreadable, self._shared.open("rb") as stream:
+            return str(np.load(stream)["owner"]) != self._owner
+        return False
+
+    def remove(self) -> None:
+        if self._writes and (self._shared.exists() or self._has_file):
+            self._path().unlink(missing_ok=True)
+
+    def save(self) -> Path | None:
+        if not (self._writes and self.states):
+            return None
         with self._saving:
             arrays = {name: np.array(value) for name, value in self._fingerprint.items()}
+            arrays["owner"] = np.array(self._owner)
             for run, state in list(self.states.items()):
                 arrays |= {
                     f"{run}/{name}": np.array(part) for name, part in state._asdict().items()
                 }
-            with replacing(self._path) as draft, draft.open("wb") as stream:
+            with writing(path := self._path()) as stream:
                 np.savez(stream, allow_pickle=False, **arrays)
-            self._saved_at = time.monotonic()
-        return True
+            self._saved_at, self._has_file = time.monotonic(), True
+        return path
 
     def resume(self) -> None:
-        if not (self._path and self._path.exists()):
+        path = self._path() if self._path().exists() else self._shared
+        if not path.exists():
             return
+        self._has_file = True
         from zipfile import BadZipFile
 
-        fix = "Delete it, or run without --resume, to start afresh."
+        fix = f"Delete it, or run without {option('resume')}, to start afresh."
         try:
-            with self._path.open("rb") as stream:
+            with path.open("rb") as stream:
                 stored = dict(np.load(stream))
             others = [name for name, mine in self._fingerprint.items() if str(stored[name]) != mine]
             for run in {name.partition("/")[0] for name in stored if "/" in name and not others}:
@@ -64,7 +91,7 @@ class Checkpoint:
                     weights, int(done), epochs, tuple(frames), tuple(taken), best
                 )
         except (OSError, ValueError, KeyError, EOFError, TypeError, BadZipFile):
-            raise InputError(f"{self._path} is not a whole checkpoint. {fix}") from None
+            raise InputError(f"{path} is not a whole checkpoint. {fix}") from None
         if others:
-            raise InputError(f"{self._path} is a checkpoint of other {' and '.join(others)}. {fix}")
-        log.info(f"Resuming from {self._path}.")
+            raise InputError(f"{path} is a checkpoint of other {' and '.join(others)}. {fix}")
+        log.info(f"Resuming from {path}.")

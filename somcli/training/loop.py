@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from somcli.dataset.scaled import Dataset
-from somcli.parallel import in_order
+from somcli.backends.base import Backend
+from somcli.core.threads import in_order
+from somcli.dataset.dataset import Dataset
 from somcli.training.batch import BatchLearner
 from somcli.training.checkpoint import Checkpoint
-from somcli.training.initial import Summary, initial_weights
+from somcli.training.initial import PrincipalComponents, initial_weights
 from somcli.training.online import OnlineLearner
 from somcli.training.plan import Plan
 from somcli.training.probe import Probe
-from somcli.training.runner import Runner
 from somcli.training.state import State
 
 # Told the share of the work that is done, and a few words on it.
@@ -38,19 +38,25 @@ def runs_of(plan: Plan) -> list[Run]:
 
 
 def train_runs(
-    plan: Plan, runner: Runner, summary: Summary, checkpoint: Checkpoint, progress: Progress
+    plan: Plan,
+    backend: Backend,
+    components: PrincipalComponents,
+    checkpoint: Checkpoint,
+    progress: Progress,
 ) -> list[State]:
-    data, runs = runner.data, runs_of(plan)
+    data, runs = backend.data, runs_of(plan)
     probe = Probe(data, plan.lattice, for_tuning=plan.tuning > 0)
     kind = BatchLearner if plan.training.algorithm == "batch" else OnlineLearner
     stopped = threading.Event()
 
     def train(number: int) -> State:
         seed, init = runs[number]
-        learner = kind(plan, runner, probe, seed)
+        learner = kind(plan, backend, probe, seed)
         marks = learner.snapshot_marks()
         state = checkpoint.states.get(number) or _with_snapshot(
-            State(np.ascontiguousarray(initial_weights(init, plan.lattice, data, summary, seed))),
+            State(
+                np.ascontiguousarray(initial_weights(init, plan.lattice, data, components, seed))
+            ),
             marks,
         )
         while state.done < plan.length and not stopped.is_set():
@@ -63,7 +69,7 @@ def train_runs(
 
     try:
         side_by_side = kind is OnlineLearner or _is_small(plan, data)
-        together = side_by_side and data.team.share.size == 1 and type(runner) is Runner
+        together = side_by_side and data.communicator.share.size == 1 and backend.runs_side_by_side
         return list((in_order if together else map)(train, range(len(runs))))
     finally:
         stopped.set()

@@ -2,24 +2,15 @@
 
 import numpy as np
 
+from somcli.backends.base import Backend
 from somcli.config.schema import Schedule
-from somcli.dataset.chunks import dense
-from somcli.kernels import call
-from somcli.kernels.cpu import GROUP
-from somcli.kernels.layout import (
-    EUCLIDEAN,
-    LANES,
-    WEIGHT_LIMIT,
-    Array,
-    Pending,
-    Steps,
-    aligned,
-    tiled,
-    untiled,
-)
+from somcli.core.arrays import Array, dense
+from somcli.core.metric import Metric
+from somcli.kernels.layout import WEIGHT_LIMIT, Pending, Steps, aligned, tiled, untiled
+from somcli.kernels.loader.cpu import GROUP, LANES
+from somcli.kernels.online import learn
 from somcli.training.plan import Plan
 from somcli.training.probe import Probe
-from somcli.training.runner import Runner
 from somcli.training.schedules import evaluate, progress
 from somcli.training.state import Epoch, State
 
@@ -27,26 +18,26 @@ _MOST_ENTRIES = 500  # in the history; past that, an entry stands for several ep
 _MOST_WORK, _MOST_VALUES = 2e9, 2**21  # in one kernel call, which Ctrl-C has to wait for
 
 
-def weight_bounds(runner: Runner) -> Array:
+def weight_bounds(backend: Backend) -> Array:
     """Within WEIGHT_LIMIT, but never so near as to cut into the data's own range."""
-    data = runner.data
+    data = backend.data
     return np.stack(
         [np.minimum(2 * data.low, -WEIGHT_LIMIT), np.maximum(2 * data.high, WEIGHT_LIMIT)]
     )
 
 
 class OnlineLearner:
-    def __init__(self, plan: Plan, runner: Runner, probe: Probe, seed: int) -> None:
-        self._plan, self._runner, self._probe, self._seed = plan, runner, probe, seed
-        self._data = data = runner.data
+    def __init__(self, plan: Plan, backend: Backend, probe: Probe, seed: int) -> None:
+        self._plan, self._backend, self._probe, self._seed = plan, backend, probe, seed
+        self._data = data = backend.data
         self._epochs = -(-plan.length // data.count)
         self._stage = data.count * max(1, -(-self._epochs // _MOST_ENTRIES))  # steps in an entry
-        work = plan.lattice.count * (runner.features + 16)
-        self._block = int(min(_MOST_WORK / work, _MOST_VALUES / runner.features, 16384))
+        work = plan.lattice.count * (backend.features + 16)
+        self._block = int(min(_MOST_WORK / work, _MOST_VALUES / backend.features, 16384))
         self._block += GROUP - self._block % GROUP
         self._order: tuple[int, Array] = -1, np.empty(0)
         has_lobes = plan.neighborhood.profile.table[:, 0].min() < 0
-        self._bounds = weight_bounds(runner).astype(np.float32)[: 2 * has_lobes]
+        self._bounds = weight_bounds(backend).astype(np.float32)[: 2 * has_lobes]
         self._mean_weight = data.mean_weight() if data.is_weighted else 1.0
 
     def next_stop(self, done: int) -> int:
@@ -71,13 +62,13 @@ class OnlineLearner:
         tiles = tiled(state.weights.astype(np.float32), multiple=4)
         scores, pulls = aligned((2, GROUP, len(tiles), LANES), np.float32)
         shape, span = self._at(training.shape, steps), plan.neighborhood.span(radius)
-        call(
-            "online.learn",
+        learn(
             dense(self._data.chunks.gather(numbers)),
             Steps(np.append(picks, [0] * GROUP).astype(np.int32), pull, radius, shape, span),
             tiles,
-            self._runner.metric,
-            self._runner.metric == EUCLIDEAN and not (self._data.has_gaps or len(self._bounds)),
+            self._backend.metric.code,
+            self._backend.metric is Metric.EUCLIDEAN
+            and not (self._data.has_missing or len(self._bounds)),
             plan.lattice.geometry,
             plan.neighborhood.profile,
             self._bounds,
@@ -89,7 +80,7 @@ class OnlineLearner:
         )
         if stop % self._stage and stop < plan.length:
             return state
-        errors = self._probe.errors(self._runner.search(state.weights, 0))
+        errors = self._probe.errors(self._backend.holding(state.weights).search(0))
         rows = (stop - 1) % self._stage + 1
         epoch = Epoch(stop / self._data.count, radius[-1], rate[-1], rows, *errors)
         return state._replace(history=(*state.history, epoch))

@@ -5,20 +5,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from somcli import limits
-from somcli.config.rules import node_count
 from somcli.config.schema import INITS, Config, Map, Schedule, Training
 from somcli.config.values import ConfigError
-from somcli.dataset.scaled import Dataset
-from somcli.kernels.layout import Array
+from somcli.core import limits
+from somcli.core.arrays import Array
+from somcli.core.threads import thread_count
+from somcli.dataset.dataset import Dataset
 from somcli.lattice import Lattice, make_lattice
-from somcli.parallel import thread_count
-from somcli.training.initial import Summary, given_weights
-from somcli.training.neighborhoods import Neighborhood
+from somcli.lattice.neighborhoods import Neighborhood
+from somcli.training.initial import PrincipalComponents, given_weights
 from somcli.training.schedules import completed, evaluate, landmarks
 
 TUNING_EPOCHS = 16
-_LONGEST_SHAPE = 3.0  # of an automatic sheet's sides
 _MOST_SHAPE = 64
 _MOST_STOPS = 20_000  # rows that an online ring is sized to tour
 
@@ -37,16 +35,16 @@ class Plan:
         return self.config.training
 
 
-def make_plan(config: Config, data: Dataset, summary: Summary, folder: Path) -> Plan:
+def make_plan(config: Config, data: Dataset, components: PrincipalComponents, folder: Path) -> Plan:
     training, grid, init = config.training, config.map, config.training.init
-    may_tour = training.algorithm == "online" and grid.topology == "ring"
+    may_tour = training.algorithm == "online" and grid.topology.is_loop
     if isinstance(init, str) and init in INITS:
         nodes = round(5 * math.sqrt(data.count))
         nodes = 4 * data.count if may_tour and data.count <= _MOST_STOPS else nodes
-        shape = _shape(grid, nodes, summary)
+        shape = _shape(grid, nodes, components)
     else:
-        init, source = given_weights(init, data.features.names, folder)
-        shape = _shape_of_given(grid, init, source, summary)
+        init = given_weights(init, data.pipeline, folder)
+        shape = _shape_of_given(grid, init, components)
         init = init.reshape(-1, data.width)
     _check_memory(math.prod(shape), len(data.low), training)
     lattice = make_lattice(grid.topology, shape, grid.wrap)
@@ -63,41 +61,29 @@ def make_plan(config: Config, data: Dataset, summary: Summary, folder: Path) -> 
     return Plan(replace(config, map=grid, training=training), lattice, h, init, length, tuning)
 
 
-def _shape(grid: Map, nodes: int, summary: Summary) -> tuple[int, ...]:
-    if grid.is_sheet and isinstance(grid.size, tuple):
-        return grid.size
-    nodes = nodes if grid.size == "auto" else node_count(grid.size)
-    if not grid.is_sheet:
-        return (nodes,)
-    first, second = (summary.axes[:2] ** 2).sum(axis=1) ** 0.5
-    ratio = min(first / second, _LONGEST_SHAPE) if second > 0 else _LONGEST_SHAPE
-    rows = math.sqrt(nodes / ratio / (math.sqrt(3) / 2 if grid.topology == "hexagonal" else 1))
-    step = grid.row_multiple
-    rows = min(rows, math.sqrt(nodes))
-    exact = [r for r in range(step, math.isqrt(nodes) + 1, step) if nodes % r == 0 and r > rows / 2]
-    if grid.size != "auto" and exact:
-        best = min(exact, key=lambda r: abs(math.log(r / rows)))
-        return best, nodes // best
-    whole = max(step, round(rows / step) * step)
-    return whole, max(1, round(nodes / whole))
+def _shape(grid: Map, nodes: int, components: PrincipalComponents) -> tuple[int, ...]:
+    def deviations() -> Array:
+        return (components.axes[:2] ** 2).sum(axis=1) ** 0.5
+
+    is_given = grid.size != "auto"
+    size = grid.size if is_given else nodes
+    return grid.topology.shape_for(size, grid.wrap, deviations, exactly=is_given)
 
 
-def _shape_of_given(
-    grid: Map, init: Array, source: Lattice | None, summary: Summary
-) -> tuple[int, ...]:
+def _shape_of_given(grid: Map, init: Array, components: PrincipalComponents) -> tuple[int, ...]:
     nodes = init[..., 0].size
     if grid.size == "auto":
         grid = replace(grid, size=init.shape[:2] if init.ndim == 3 else nodes)
-    shape = _shape(grid, nodes, summary)
+    shape = _shape(grid, nodes, components)
     if math.prod(shape) != nodes or (
         init.ndim == 3 and len(shape) == 2 and init.shape[:2] != shape
     ):
-        has = source.describe() if source else f"{nodes:,} nodes"
+        has = " x ".join(map(str, init.shape[:-1])) + " nodes"
         raise ConfigError(
             "training.init",
             f"it has {has}, but map.size asks for {' x '.join(map(str, shape))}. Make them agree.",
         )
-    if shape[0] % grid.row_multiple or (grid.topology == "sphere" and nodes < 4):
+    if grid.topology.fault_in(shape, grid.wrap):
         raise ConfigError("training.init", f"its {nodes} nodes cannot form this map. Set map.size.")
     return shape
 

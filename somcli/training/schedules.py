@@ -6,7 +6,7 @@ import numpy as np
 
 from somcli.config.schema import Schedule
 from somcli.config.values import ConfigError
-from somcli.kernels.layout import Array
+from somcli.core.arrays import Array
 
 _RELAX_RATE = 5.0
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from somcli.kernels.layout import Array
+from somcli.core.arrays import Array
 
 
 class Epoch(NamedTuple):

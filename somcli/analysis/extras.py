@@ -1,0 +1,81 @@
+"""The columns that `map` adds on request."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from somcli.analysis.mapper import Found
+from somcli.analysis.nodes import at_nodes
+from somcli.backends.cpu.search import distances_to
+from somcli.core.arrays import Array, dense
+from somcli.errors import check_choice
+from somcli.model.data import MapData
+
+EXTRAS = ("second", "position", "culprit", "quantized", "filled", "distances")
+
+
+def width_of(model: MapData, extras: Collection[str]) -> int:
+    """About how many values the extras take for each row."""
+    for name in extras:
+        check_choice(name, EXTRAS)
+    return bool(extras) * len(model.features) + ("distances" in extras) * model.lattice.count
+
+
+def extras_of(model: MapData, found: Found, extras: Collection[str]) -> dict[str, Array]:
+    """`quantized`, `filled` and `distances` are 2-D."""
+    node, answers = found.nearest.node, {}
+    if not extras:
+        return {}
+    rows = dense(found.rows)
+    if "second" in extras:
+        answers["second_node"] = second = found.nearest.second
+        answers["second_distance"] = distances_to(
+            rows, model.scaled, model.metric, second[:, None]
+        )[:, 0]
+    if "position" in extras:
+        answers |= _position(model, rows, node)
+    if "culprit" in extras:
+        apart = _apart(model, rows, node)
+        answers["culprit"] = at_nodes(
+            np.array(model.features, object), np.where(node < 0, -1, apart.argmax(axis=1))
+        )
+    if "quantized" in extras:
+        answers["quantized"] = at_nodes(model.node_weights, node)
+    if "filled" in extras:
+        values = dense(found.read.values)
+        guesses = at_nodes(model.node_weights[:, : values.shape[1]], node)
+        answers["filled"] = np.where(np.isnan(values), guesses, values)
+    if "distances" in extras:
+        answers["distances"] = distances_to(rows, model.scaled, model.metric)
+    return answers
+
+
+def _apart(model: MapData, rows: Array, node: Array) -> Array:
+    """How far each feature is from the node's, in the terms that the metric compares."""
+    weights, missing = model.scaled[node], np.isnan(rows)
+    if model.metric.is_angular:
+        present = np.maximum((~missing).sum(axis=1, keepdims=True), 1)
+
+        def direction(vectors: Array) -> Array:
+            mean = np.where(missing, 0, vectors).sum(axis=1, keepdims=True) / present
+            return model.metric.points(np.where(missing, mean * model.metric.is_centred, vectors))
+
+        rows, weights = direction(rows.astype(float)), direction(weights)
+    return np.where(missing, -1, np.abs(rows - weights))
+
+
+def _position(model: MapData, rows: Array, node: Array) -> dict[str, Array]:
+    """From how far along each of its node's edges the row lies, at most half way."""
+    around, power = model.lattice.adjacent[node], 1 if model.metric.is_angular else 2
+    start = np.where(np.isnan(rows), np.nan, model.scaled[node]).astype(np.float32)
+    own, others, edges = (
+        distances_to(points, model.scaled, model.metric, nodes)
+        ** power  # 1 - cos is a square already
+        for points, nodes in ((rows, node[:, None]), (rows, around), (start, around))
+    )
+    with np.errstate(invalid="ignore", divide="ignore"):  # the cosine rule
+        along = np.nan_to_num((own - others) / (2 * edges) + 0.5, posinf=0, neginf=0)
+    places = model.lattice.between(
+        np.maximum(node, 0), np.maximum(around, 0), np.clip(along, 0, 0.5)
+    )
+    return {name: np.where(node < 0, np.nan, values) for name, values in places.items()}

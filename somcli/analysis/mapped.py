@@ -1,0 +1,187 @@
+"""What `map` says of each row, and the one assembly of its table."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, overload
+
+import numpy as np
+
+from somcli.analysis.nodes import at_nodes, node_answers
+from somcli.core.arrays import Array, stacked
+from somcli.io.table import free_name
+from somcli.model.data import MapData
+
+if TYPE_CHECKING:
+    import pandas
+    import pyarrow
+
+_PREFIXES = {"quantized": "node_", "filled": "", "distances": "distance_"}
+
+
+class NodeColumns:
+    """The columns that depend only on the node, worked out once and only when they are wanted."""
+
+    def __init__(self, model: MapData) -> None:
+        self.model = model
+
+    @cached_property
+    def places(self) -> dict[str, Array]:
+        return self.model.lattice.coordinates()
+
+    @cached_property
+    def values(self) -> dict[str, Array]:
+        return self.places | node_answers(self.model)
+
+    @cached_property
+    def arrow(self) -> dict[str, Any]:
+        from somcli.io.writers import as_column
+
+        return {name: as_column(values) for name, values in self.values.items()}
+
+    @cached_property
+    def label_texts(self) -> Any:
+        from somcli.io.writers import as_column
+
+        assert self.model.labels
+        codes = self.model.labels.majority[self.values["label_node"]]
+        return as_column(np.array(self.model.labels.classes, object)[codes])
+
+
+class _Column:
+    def __init__(self, meaning: str) -> None:
+        self.__doc__ = meaning
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    @overload
+    def __get__(self, mapped: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, mapped: "Mapped", owner: type) -> Array: ...
+    def __get__(self, mapped: "Mapped | None", owner: type) -> Array | Self:
+        try:
+            return self if mapped is None else mapped[self._name]
+        except KeyError:
+            raise AttributeError(f"There is no {self._name} here. {self.__doc__}") from None
+
+
+class Mapped:
+    """The answers for each row, as arrays. `mapped["NAME"]` gives any column, a carried one too.
+
+    A row with no usable value has -1, NaN or None.
+    """
+
+    node = _Column("The nearest node, counted from 0.")
+    distance = _Column("To that node, in scaled units.")
+    row = _Column("On a sheet: the node's row.")
+    col = _Column("On a sheet: the node's column.")
+    latitude = _Column("On a sphere: the node's latitude, in degrees.")
+    longitude = _Column("On a sphere: the node's longitude, in degrees.")
+    label = _Column("With input.label: the class, in the type that labels came in.")
+    label_share = _Column("With input.label: that class's share.")
+    label_node = _Column("With input.label: the node that answered.")
+    estimate = _Column("With input.target: the estimate.")
+    estimate_spread = _Column("With input.target: its standard deviation.")
+    estimate_node = _Column("With input.target: the node that answered.")
+    cluster = _Column("Once the model has clusters: the node's.")
+    anomaly = _Column("Whether the distance is beyond the model's threshold.")
+    second_node = _Column("With second=True: the second-nearest node.")
+    second_distance = _Column("With second=True: the distance to it.")
+    x = _Column("With position=True, on a sheet: a place between nodes.")
+    y = _Column("With position=True, on a sheet: a place between nodes.")
+    position = _Column("With position=True, on a line or ring: a place between nodes.")
+    fine_latitude = _Column("With position=True, on a sphere: a place between nodes.")
+    fine_longitude = _Column("With position=True, on a sphere: a place between nodes.")
+    culprit = _Column("With culprit=True: the feature that adds most to the distance.")
+    quantized = _Column("With quantized=True: (rows, features), the node's weights.")
+    filled = _Column("With filled=True: (rows, numeric features), completed from the node.")
+    distances = _Column("With distances=True: (rows, nodes).")
+
+    def __init__(
+        self, by_node: NodeColumns, by_row: dict[str, Array], passed: dict[str, list[Any]]
+    ) -> None:
+        self._by_node, self._by_row, self._passed = by_node, by_row, passed
+
+    @classmethod
+    def _joined(cls, parts: Sequence["Mapped"]) -> "Mapped":
+        first = parts[0]
+        by_row = {name: stacked([part._by_row[name] for part in parts]) for name in first._by_row}
+        passed = {name: [c for part in parts for c in part._passed[name]] for name in first._passed}
+        return cls(first._by_node, by_row, passed)
+
+    def __len__(self) -> int:
+        return len(self.node)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} mapped rows: {', '.join(self._names())}>"
+
+    def __getitem__(self, name: str) -> Array:
+        if name in self._by_row:
+            return self._by_row[name]
+        if name == "anomaly":
+            return self.distance > self._by_node.model.anomaly_threshold
+        if name in self._by_node.values:
+            return at_nodes(self._by_node.values[name], self.node)
+        return np.asarray(self._passed_column(self._names()[name]))
+
+    def _names(self) -> dict[str, str]:
+        """The table's columns in order, each with the name that it came with."""
+        answers = ["node", *self._by_node.places, "distance", *self._by_node.values, "anomaly"]
+        names = {name: name for name in (*answers, *self._by_row)}
+        passed: dict[str, str] = {}
+        for name in self._passed:
+            passed[free_name(name, names | passed)] = name
+        return passed | names
+
+    def _passed_column(self, name: str, *, as_text: bool = False) -> Any:
+        import pyarrow as pa
+
+        from somcli.io import cells
+
+        parts = self._passed[name]
+        if as_text or len({part.type for part in parts}) > 1:
+            parts = list(map(cells.as_text, parts))
+        return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
+
+    def columns(self) -> dict[str, Array]:
+        """Those with one value for each row, as a data frame's constructor takes them."""
+        return {name: self[name] for name in self._names() if name not in _PREFIXES}
+
+    def to_arrow(self, *, as_text: bool = False) -> "pyarrow.RecordBatch":
+        """The table that the command writes. `as_text` makes labels and carried columns text."""
+        import pyarrow as pa
+
+        columns: dict[str, Any] = {}
+        for name, values in self._arrow_columns(as_text):
+            columns[free_name(name, columns)] = values
+        return pa.record_batch(columns)
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """The table that the command writes, with labels in the type that they came in."""
+        return self.to_arrow().to_pandas()
+
+    def _arrow_columns(self, as_text: bool) -> Iterator[tuple[str, Any]]:
+        import pyarrow as pa
+
+        from somcli.io.writers import as_column
+
+        model, names = self._by_node.model, self._names()
+        lost = self.node < 0 if self.node.min(initial=0) < 0 else None
+        nodes = pa.array(self.node, mask=lost)
+        for at, (name, given) in enumerate(names.items()):
+            if at < len(self._passed):
+                yield name, self._passed_column(given, as_text=as_text)
+            elif name == "label" and as_text and model.labels:
+                yield name, self._by_node.label_texts.take(nodes)
+            elif name in self._by_node.values:
+                yield name, self._by_node.arrow[name].take(nodes)
+            elif name == "anomaly":
+                yield name, pa.array(self.anomaly.view(np.int8), mask=lost)
+            elif name in ("node", "second_node"):
+                yield name, nodes if name == "node" else pa.array(self[name], mask=self[name] < 0)
+            elif name in _PREFIXES:
+                labels = range(model.lattice.count) if name == "distances" else model.features
+                for label, column in zip(labels, self[name].T.copy(), strict=False):
+                    yield f"{_PREFIXES[name]}{label}", as_column(column)
+            else:
+                yield name, as_column(self[name])

@@ -1,0 +1,1 @@
+"""The library's public face. Each command is a thin call of it."""

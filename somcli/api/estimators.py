@@ -1,0 +1,140 @@
+"""scikit-learn estimators."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from somcli.api.training import train
+from somcli.core.arrays import Array
+from somcli.core.machine import usable_cpus
+from somcli.errors import missing_extra
+from somcli.io.memory import NamedMatrix
+
+try:
+    from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+    from sklearn.utils import check_array, check_consistent_length, check_random_state
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError:
+    raise ImportError(str(missing_extra("An estimator", "sklearn"))) from None
+
+_MOST_REPEATED = 100_000  # rows
+_WEIGHT = "(sample weight)"
+
+
+class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """`predict` gives each row's node, and `transform` its distance to every node.
+
+    The parameters are the config keys of the same names. As in scikit-learn, `n_jobs=None` is one
+    thread, -1 is all and -2 all but one.
+
+    Attributes:
+        model_: The trained `Model`.
+        cluster_centers_: (nodes, features)
+        labels_: Each training row's node.
+    """
+
+    def __init__(
+        self,
+        size: Any = "auto",
+        *,
+        topology: str = "hexagonal",
+        wrap: str = "none",
+        scale: str | None = None,
+        algorithm: str = "batch",
+        metric: str = "euclidean",
+        init: Any = "pca",
+        epochs: int | None = None,
+        neighborhood: str = "gaussian",
+        radius: Any = None,
+        learning_rate: Any = None,
+        restarts: int = 1,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.size, self.topology, self.wrap, self.scale = size, topology, wrap, scale
+        self.algorithm, self.metric, self.init, self.epochs = algorithm, metric, init, epochs
+        self.neighborhood, self.radius, self.learning_rate = neighborhood, radius, learning_rate
+        self.restarts, self.random_state, self.n_jobs = restarts, random_state, n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Whole-number weights count as repeated rows, up to 100,000 rows in all."""
+        rows = self._rows(X, reset=True)
+        self._train(rows, sample_weight, {}, {})
+        self.cluster_centers_ = self.model_.node_weights
+        self._n_features_out = len(self.cluster_centers_)
+        self.labels_ = self._map(rows).node
+        return self
+
+    def predict(self, X: Any) -> Array:
+        return self._map(self._rows(X)).node
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        return self.fit(X, y, sample_weight).labels_
+
+    def transform(self, X: Any) -> Array:
+        return self._map(self._rows(X), distances=True).distances
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The quantization error, negated so that higher is better."""
+        distances = np.ma.masked_invalid(self._map(self._rows(X)).distance)
+        return -float(np.ma.average(distances, weights=sample_weight))
+
+    def _train(
+        self, rows: Any, sample_weight: Any, columns: dict[str, Array], roles: dict[str, Any]
+    ) -> None:
+        """`columns` go beside the features, in the `roles` of a config's input."""
+        if sample_weight is not None:
+            weights = _checked_weights(sample_weight, rows)
+            are_counts = (weights % 1 == 0).all() and weights.sum() <= _MOST_REPEATED
+            picks = np.arange(len(weights)).repeat(
+                weights.astype(int) if are_counts else weights > 0
+            )
+            rows, columns = rows[picks], {name: values[picks] for name, values in columns.items()}
+            if not are_counts:
+                columns, roles = columns | {_WEIGHT: weights[picks]}, roles | {"weight": _WEIGHT}
+        training = self.get_params()
+        grid = {key: training.pop(key) for key in ("size", "topology", "wrap")}
+        seed, source = training.pop("random_state"), {"scale": training.pop("scale"), **roles}
+        del training["n_jobs"]
+        is_seed = isinstance(seed, int | np.integer)
+        training["seed"] = seed if is_seed else check_random_state(seed).randint(2**31)
+        config = {"input": source, "map": grid, "training": training}
+        data = NamedMatrix(rows, self._names, columns)
+        self.model_ = train(data, config, threads=self._threads)
+
+    def _map(self, rows: Any, **flags: bool) -> Any:
+        data = NamedMatrix(rows, self._names, {})
+        return self.model_.map(data, threads=self._threads, **flags)  # type: ignore[arg-type]
+
+    @property
+    def _names(self) -> list[str] | None:
+        return list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+
+    @property
+    def _threads(self) -> int:
+        jobs = 1 if self.n_jobs is None else self.n_jobs
+        return max(usable_cpus() + 1 + jobs, 1) if jobs < 0 else jobs
+
+    def _rows(self, data: Any, *, reset: bool = False) -> Any:
+        if not reset:
+            check_is_fitted(self)
+        if isinstance(data, np.ma.MaskedArray):  # scikit-learn would drop the mask
+            data = np.ma.filled(data.astype(float), np.nan)
+        return validate_data(
+            self, data, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan"
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+
+def _checked_weights(sample_weight: Any, rows: Any) -> Array:
+    if isinstance(sample_weight, int | float):
+        sample_weight = np.full(rows.shape[0], sample_weight)
+    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    check_consistent_length(rows, weights)
+    if weights.ndim != 1 or weights.min() < 0 or not weights.any():
+        raise ValueError("sample_weight is a number of at least 0 for each row, and not all zero.")
+    return weights

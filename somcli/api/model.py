@@ -1,0 +1,464 @@
+"""A trained map, and all that can be asked of it. Imports wait, for a quick start."""
+
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal
+
+from somcli.api.data import Data, ReadingOptions, paths_in
+from somcli.api.outputs import check_output, forcing, save_unless_changed
+from somcli.config import schema
+from somcli.config.values import section
+from somcli.core.arrays import Array, read_only, spans
+from somcli.core.files import PathLike, stamp_of
+from somcli.core.threads import in_order, using_threads
+from somcli.errors import InputError
+from somcli.model import storage
+from somcli.model.data import Clusters, Labels, MapData, Snapshots, Target
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from somcli.analysis.facts import Facts
+    from somcli.analysis.mapped import Mapped
+    from somcli.analysis.quality import Score
+    from somcli.analysis.sources import Source
+
+
+def load(path: PathLike) -> "Model":
+    """Opens a model file."""
+    stamp = stamp_of(path)
+    model = Model(storage.load(path), path)
+    model._stamp = stamp  # from before the reading, in case another job wrote meanwhile
+    return model
+
+
+def import_map(
+    path: PathLike,
+    *,
+    topology: Literal["rectangular", "hexagonal"] | None = None,
+    wrap: Literal["none", "cylinder", "torus"] = "none",
+    names: Sequence[str] | None = None,
+) -> "Model":
+    """A model from SOM_PAK's .cod or Somoclu's .wts. It has no hits and no scaling.
+
+    Args:
+        topology: A .wts file does not say.
+        wrap: By default a torus if the file says toroid, and otherwise none.
+        names: The features' names. Without them, data is matched by position.
+    """
+    from somcli.analysis.exchange import read_map
+
+    return Model(read_map(paths_in(path)[0], topology, wrap, list(names) if names else None))
+
+
+class Model:
+    """A trained map. Its arrays are read-only.
+
+    Wherever a method takes `data`, that is anything that `somcli.train` takes, and `reading` holds
+    the keys that say how to read it. An `output` of "-" is standard output. No method writes over
+    its input or the model's, nor over a model without `force`.
+    """
+
+    def __init__(self, data: MapData, path: PathLike | None = None) -> None:
+        self._data = data
+        self._path = Path(path).resolve() if path else None
+        self._stamp = stamp_of(path or "")
+
+    def __repr__(self) -> str:
+        return f"<somcli.Model: {self._data.lattice.describe()}, {len(self.features):,} features>"
+
+    def _repr_html_(self) -> str:
+        from somcli.pictures.notebook import as_html
+
+        return as_html(self._data)
+
+    @property
+    def features(self) -> list[str]:
+        """The names. A category is `column=value`."""
+        return list(self._data.features)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(rows, cols) for a sheet, and otherwise (nodes,)."""
+        return self._data.lattice.shape
+
+    @property
+    def weights(self) -> Array:
+        """(*shape, features), in the data's own units."""
+        return self._data.weights
+
+    @property
+    def node_weights(self) -> Array:
+        """The same as (nodes, features)."""
+        return self._data.node_weights
+
+    @property
+    def field_weights(self) -> Array:
+        """The same with each node in the shape of the field that it was trained on."""
+        return read_only(self._data.pipeline.on_grid(self.weights))
+
+    @property
+    def hits(self) -> Array:
+        """How many training rows each node has, in the map's shape."""
+        return self._data.hits
+
+    @property
+    def umatrix(self) -> Array:
+        """Each node's mean distance to its adjacent nodes, in the map's shape."""
+        return self._data.umatrix
+
+    @property
+    def positions(self) -> Array:
+        """(nodes, 2) in the plane, or unit vectors on a sphere."""
+        return read_only(self._data.lattice.positions)
+
+    @property
+    def edges(self) -> Array:
+        """Each pair of adjacent nodes once."""
+        return read_only(self._data.lattice.edges)
+
+    @property
+    def rows(self) -> int:
+        """How many training rows were read."""
+        return self._data.rows
+
+    @property
+    def quantization_error(self) -> float:
+        """The training rows' mean distance to their nodes."""
+        return self._data.quantization_error
+
+    @property
+    def topographic_error(self) -> float:
+        """The share of training rows whose two nearest nodes are not adjacent."""
+        return self._data.topographic_error
+
+    @property
+    def anomaly_threshold(self) -> float:
+        """The distance beyond which a row is an anomaly."""
+        return self._data.anomaly_threshold
+
+    @property
+    def history(self) -> Mapping[str, Array]:
+        """The epoch, radius, rows and errors, with an entry for each epoch."""
+        return MappingProxyType(self._data.history)
+
+    @property
+    def restarts(self) -> Mapping[str, Array]:
+        """Each run's seed and errors, where there were several."""
+        return MappingProxyType(self._data.restarts)
+
+    @property
+    def snapshots(self) -> Snapshots | None:
+        """The weights during training, with `training.snapshots`."""
+        return self._data.snapshots
+
+    @property
+    def labels(self) -> Labels | None:
+        """The classes and their counts at each node, with `input.label`."""
+        return self._data.labels
+
+    @property
+    def target(self) -> Target | None:
+        """The mean and spread at each node, with `input.target`."""
+        return self._data.target
+
+    @property
+    def clusters(self) -> Clusters | None:
+        """Each node's cluster, and how the clusters were found."""
+        return self._data.clusters
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """A copy of the config, with the defaults filled in."""
+        return schema.as_plain(self._data.config)
+
+    @property
+    def origin(self) -> dict[str, Any]:
+        """How it came about. `left_out` has each unused column, with the reason."""
+        return self._data.provenance.as_json(self._folder)
+
+    def info(self) -> "Facts":
+        """What `somcli info --json` prints."""
+        from somcli.analysis.facts import facts
+
+        return facts(self._data, self._folder)
+
+    def summary(self) -> str:
+        """What `somcli info` prints."""
+        from somcli.analysis.facts import aligned_lines, summary
+
+        return aligned_lines(summary(self._data))
+
+    def map(
+        self,
+        data: Data,
+        *,
+        carry: Sequence[str] = (),
+        second: bool = False,
+        position: bool = False,
+        culprit: bool = False,
+        quantized: bool = False,
+        filled: bool = False,
+        distances: bool = False,
+        reading: ReadingOptions | None = None,
+        threads: int | None = None,
+        device: str = "cpu",
+    ) -> "Mapped":
+        """Places each row. The id and the columns in `carry` are passed through.
+
+        Each flag adds the columns of that name in `Mapped`.
+        """
+        from somcli.analysis.mapped import Mapped
+        from somcli.analysis.mapper import Mapper
+        from somcli.analysis.mapping import Mapping
+
+        flags = {"second": second, "position": position, "culprit": culprit}
+        flags |= {"quantized": quantized, "filled": filled, "distances": distances}
+        paths, extras = paths_in(data), [name for name, is_set in flags.items() if is_set]
+        mapping = Mapping(self._data, _names(carry), extras, with_file=len(paths) > 1)
+        with using_threads(threads):
+            mapper, sources = Mapper(self._data, device, second=second), self._open(data, reading)
+            return Mapped._joined(list(mapper.each(sources, mapping.answer, mapping.wanted)))
+
+    def map_to_file(
+        self,
+        data: Data,
+        output: PathLike,
+        *,
+        carry: Sequence[str] = (),
+        extras: Collection[str] = (),
+        raw: bool = False,
+        force: bool = False,
+        reading: ReadingOptions | None = None,
+        threads: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        """Does what `somcli map` does, holding only a few blocks of rows at a time.
+
+        Args:
+            output: CSV, or by its extension .tsv, .parquet or .h5.
+            extras: The names of any of the flags of `map`.
+            raw: No ' before text that a spreadsheet would run as a formula.
+        """
+        from somcli.analysis.extras import width_of
+        from somcli.analysis.mapper import Mapper
+        from somcli.analysis.mapping import Mapping
+        from somcli.io.writers import TableWriter
+
+        paths, width = self._check(output, data, force), width_of(self._data, _names(extras))
+        writer = TableWriter(os.fspath(output), raw=raw)
+        mapping = Mapping(self._data, _names(carry), _names(extras), with_file=len(paths) > 1)
+        mapper = Mapper(self._data, device, second="second" in extras, width=width)
+        with using_threads(threads):
+            writer.write(
+                mapper.each(
+                    self._open(data, reading, live=True),
+                    lambda found: writer.prepare(mapping.answer(found).to_arrow(as_text=True)),
+                    mapping.wanted,
+                )
+            )
+
+    def order(
+        self,
+        data: Data,
+        output: PathLike | None = None,
+        *,
+        carry: Sequence[str] = (),
+        raw: bool = False,
+        force: bool = False,
+        reading: ReadingOptions | None = None,
+    ) -> tuple[Array, float]:
+        """The rows' indexes along a line or ring, and the length of that path.
+
+        With an `output`, it also writes `map`'s table in that order.
+        """
+        from somcli.analysis.mapping import Mapping
+        from somcli.analysis.order import order_rows
+        from somcli.io.writers import TableWriter
+
+        paths, writer = (
+            self._check(output, data, force),
+            TableWriter(os.fspath(output or "-"), raw=raw),
+        )
+        mapping = Mapping(self._data, _names(carry), (), with_file=len(paths) > 1)
+        mapped, rows, length = order_rows(self._data, self._open(data, reading), mapping)
+        if output:
+            whole, parts = mapped.to_arrow(as_text=True), spans(len(rows), 65536) or [slice(0)]
+            writer.write(in_order(lambda part: writer.prepare(whole.take(rows[part])), parts))
+        return rows, length
+
+    def score(self, data: Data, *, reading: ReadingOptions | None = None) -> "Score":
+        """The map's quality on any data."""
+        from somcli.analysis.quality import score
+
+        return score(self._data, self._open(data, reading))
+
+    def summarize(
+        self,
+        data: Data,
+        output: PathLike | None = None,
+        *,
+        per: Literal["node", "cluster"] | None = None,
+        columns: Sequence[str] | None = None,
+        by: str | None = None,
+        statistics: Sequence[str] | None = None,
+        raw: bool = False,
+        force: bool = False,
+        reading: ReadingOptions | None = None,
+    ) -> dict[str, Array]:
+        """Counts rows and describes columns for each node or cluster, as a table by column name.
+
+        Args:
+            output: Also write the table there; to a .nc file, a field's composites on its grid.
+            per: By default the cluster, if there are any.
+            columns: Any numeric columns; by default those of the map.
+            by: Within each value of this column, or each "file".
+            statistics: Of "mean", "median" and "spread". By default all; for a field, the mean.
+        """
+        from somcli.analysis.composites import summary_writer
+        from somcli.analysis.summaries import summarize
+
+        self._check(output, data, force)
+        write = output and summary_writer(self._data, os.fspath(output), bool(columns), raw=raw)
+        chosen = columns and _names(columns), by, statistics and _names(statistics)
+        summary = summarize(self._data, self._open(data, reading), per, *chosen)
+        if write:
+            write(summary)
+        return summary.columns()
+
+    def cluster(
+        self, k: int | None = None, method: str = "ward", *, connected: bool = False
+    ) -> Array:
+        """Groups the nodes, keeps the result in the model, and returns it in the map's shape.
+
+        Args:
+            k: How many; by default the method chooses.
+            method: "ward", "average", "single", "kmeans" or "umatrix".
+            connected: Keep each cluster in one piece on the map.
+        """
+        from somcli.analysis.clusters import find_clusters
+
+        chosen = section(schema.Clusters)({"k": k, "method": method, "connected": connected})
+        clusters = find_clusters(self._data, chosen)
+        self._data = replace(self._data, clusters=clusters)
+        return clusters.of_node.reshape(self.shape)
+
+    def plot(
+        self,
+        kind: str = "umatrix",
+        data: Data = None,
+        *,
+        features: Sequence[str] | None = None,
+        image: tuple[int, int] | None = None,
+        path: bool = False,
+        ax: "Axes | None" = None,
+        output: PathLike | None = None,
+        dpi: int = 150,
+        force: bool = False,
+        reading: ReadingOptions | None = None,
+    ) -> "Figure":
+        """Draws the map, with the rows of `data` on top. It needs the `plot` extra.
+
+        Args:
+            kind: One of the kinds of `somcli plot`.
+            features: The features to show.
+            image: The features are the pixels of an image of this height and width.
+            path: Join the rows in their order.
+            ax: Draw into these axes, for a kind that has one panel.
+            output: Also save it, as .png, .svg or .pdf.
+        """
+        from somcli.pictures.plot import plot
+
+        data = self._training_files() if data is None and kind == "mesh" else data
+        self._check(output, data, force)
+        sources = None if data is None else self._open(data, reading)
+        names = features and _names(features)
+        return plot(
+            self._data, kind, sources, output, dpi, features=names, image=image, path=path, ax=ax
+        )
+
+    def report(self, output: PathLike = "report.html", *, force: bool = False) -> None:
+        """Writes an interactive HTML report that works offline."""
+        from somcli.pictures.report import write_report
+
+        self._check(output, None, force)
+        write_report(self._data, output, self._path.name if self._path else "Self-organizing map")
+
+    def export(
+        self,
+        output: PathLike,
+        data: Data = None,
+        *,
+        to: Literal["csv", "sompak", "esom"] | None = None,
+        squash: bool = False,
+        raw: bool = False,
+        force: bool = False,
+        reading: ReadingOptions | None = None,
+    ) -> None:
+        """Writes the map for another tool.
+
+        Args:
+            data: For esom: the rows of the .bm file; by default those of the training files.
+            to: By default "sompak" for .cod, "esom" for .wts, and otherwise a table of nodes.
+            squash: Bound the weights for display.
+        """
+        from somcli.analysis import exchange
+
+        kind, outputs = exchange.planned(os.fspath(output), to, has_data=data is not None)
+        data = self._training_files() if data is None and kind == "esom" else data
+        for name in outputs:
+            self._check(name, data, force)
+        sources = None if data is None else self._open(data, reading)
+        exchange.export(self._data, kind, outputs, sources, squash=squash, raw=raw)
+
+    def save(self, path: PathLike, *, force: bool = False) -> None:
+        """Replaces an earlier model, but any other file only with `force`.
+
+        If another job has replaced the file that this model came from, it is saved beside that.
+        """
+        target = Path(path)
+        if not force and target.is_file() and target.stat().st_size and not storage.is_model(path):
+            raise InputError(
+                f"{path} exists and is not a somcli model. To replace it, {forcing()}."
+            )
+        self._check(path, None, True)
+        is_own = self._path == target.resolve() and not force
+        save_unless_changed(self._data, path, self._stamp if is_own else stamp_of(path))
+        self._path, self._stamp = target.resolve(), stamp_of(path)
+
+    @property
+    def _folder(self) -> Path:
+        return self._path.parent if self._path else Path.cwd()
+
+    def _training_files(self) -> list[str] | None:
+        """If they are all still where they were."""
+        provenance = self._data.provenance
+        files = () if provenance.imported_from else provenance.files
+        return (
+            list(map(os.path.relpath, files)) if files and all(map(Path.is_file, files)) else None
+        )
+
+    def _check(self, output: PathLike | None, data: Data, force: bool) -> list[str]:
+        """Guards the output, and returns the data's files."""
+        paths = paths_in(data)
+        if output is not None:
+            check_output(output, [*paths, *self._data.provenance.inputs], force=force)
+        return paths
+
+    def _open(
+        self, data: Data, reading: ReadingOptions | None, *, live: bool = False
+    ) -> "Iterable[Source]":
+        from somcli.analysis.sources import source_of, sources_in
+
+        if paths := paths_in(data):
+            return sources_in(self._data, paths, reading or {}, live=live)
+        return [source_of(self._data, data, reading or {})]
+
+
+def _names(given: Collection[str]) -> list[str]:
+    """One name stands for a list of one."""
+    return [given] if isinstance(given, str) else list(map(str, given))

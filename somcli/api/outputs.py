@@ -1,0 +1,52 @@
+"""Guards what is written, so that no input and no other job's result is lost."""
+
+import os
+import stat
+from collections.abc import Iterable
+from pathlib import Path
+
+from somcli.core.files import STANDARD, PathLike, Stamp, descriptor_of, stamp_of
+from somcli.errors import InputError, advice
+from somcli.model import storage
+from somcli.model.data import MapData
+
+
+def forcing() -> str:
+    return advice("give --force", "pass force=True")
+
+
+def check_output(path: PathLike, inputs: Iterable[PathLike], *, force: bool) -> None:
+    """Refuses, before the work starts, a file that must not or cannot be written."""
+    target, descriptor = Path(path), descriptor_of(path)
+    if descriptor is None and (target.is_dir() or not target.parent.is_dir()):
+        problem = "is a folder" if target.is_dir() else f"is in {target.parent}, which is no folder"
+        raise InputError(f"The output {path} {problem}. Name a file in a folder that exists.")
+    if written := _file_status(path if descriptor is None else descriptor):
+        given = (_file_status(0 if source == STANDARD else source) for source in inputs)
+        if any(os.path.samestat(written, status) for status in filter(None, given)):
+            name = "Standard output" if path == STANDARD else path
+            raise InputError(f"{name} is an input of this job or its model. Write to another file.")
+        if descriptor is None and storage.is_model(target) and not force:
+            raise InputError(f"{path} is a model. Write to another file, or {forcing()}.")
+    is_new_file = descriptor is None and (target.is_file() or not target.exists())
+    if is_new_file and not os.access(target.resolve().parent, os.W_OK):
+        raise InputError(f"The folder of {path} cannot be written to. Choose another.")
+
+
+def _file_status(file: PathLike | int) -> os.stat_result | None:
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    return status if stat.S_ISREG(status.st_mode) else None
+
+
+def save_unless_changed(model: MapData, path: PathLike, expected: Stamp) -> None:
+    """`expected` is the file's stamp when this job began."""
+    content, target = storage.content_of(model, Path(path).resolve().parent), Path(path)
+    if not storage.write_if(content, path, lambda: stamp_of(path) in (expected, None)):
+        beside = target.with_stem(f"{target.stem}.{os.urandom(3).hex()}")
+        storage.write_if(content, beside, lambda: True)
+        raise InputError(
+            f"Another job wrote {path} while this one ran, so this result is in {beside} instead."
+        )

@@ -1,0 +1,207 @@
+"""Training, from Python's own data or from a config file."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from somcli.api.data import Data, ReadingOptions, paths_in
+from somcli.api.model import Model
+from somcli.api.outputs import check_output, forcing, save_unless_changed
+from somcli.config.rules import parse_config
+from somcli.config.schema import Config
+from somcli.config.values import ConfigError
+from somcli.core import limits
+from somcli.core.files import STANDARD, PathLike, descriptor_of, stamp_of
+from somcli.core.mpi import Communicator
+from somcli.core.threads import using_threads
+from somcli.errors import InputError, listing
+from somcli.features.roles import NAMED_LIKE_AN_ID
+from somcli.io.config_file import ConfigFile
+from somcli.io.formats import expand, open_tables
+from somcli.io.memory import table_of
+from somcli.io.table import Kind, Table
+from somcli.model import storage
+from somcli.model.data import MapData
+from somcli.model.provenance import Provenance, portable
+from somcli.training.checkpoint import Checkpoint
+from somcli.training.job import Job, train_tables
+from somcli.training.loop import Progress
+
+log = logging.getLogger("somcli")
+
+_NUMERIC_REASONS = (Kind.COUNTER.value, NAMED_LIKE_AN_ID)
+
+
+def train(
+    data: Data = None,
+    config: Mapping[str, Any] | PathLike | None = None,
+    *,
+    threads: int | None = None,
+    memory: str | int | None = None,
+    device: str = "cpu",
+    progress: Progress | None = None,
+    checkpoint: PathLike | None = None,
+    resume: bool = False,
+) -> Model:
+    """Trains a map, and writes nothing but checkpoints.
+
+    Args:
+        data: A path, a glob or a list of them; an array, a sparse matrix, a data frame, a mapping
+            of columns or an xarray object. By default, the config's `input.path`.
+        config: The keys of a config file as a dict, or the path of such a file.
+        threads: By default, every CPU that the process may use. Results never depend on it.
+        memory: Hold at most this much of the rows, such as "400MB", and stream the rest.
+        device: "cpu" or "cuda".
+        progress: Called with the share of the work that is done and a line of status.
+        checkpoint: A file that keeps the state while training runs.
+        resume: Go on from the checkpoint, if there is one.
+    """
+    file = ConfigFile(config) if isinstance(config, str | os.PathLike) else None
+    if file is None and not isinstance(config or {}, Mapping):
+        raise InputError("The config is a dict, such as {'map': {'size': [20, 30]}}, or a path.")
+    settings = file.load(needs_data=data is None) if file else parse_config(config or {})  # type: ignore[arg-type]
+    if file is None and (settings.output or (settings.input.path and data is not None)):
+        key = "output" if settings.output else "input.path"
+        raise ConfigError(key, "has no effect here. Pass the data itself, and call model.save.")
+    if data is None and not settings.input.path:
+        raise InputError("There is no data. Pass it, or a config with input.path.")
+    if resume and checkpoint is None:
+        raise InputError("resume=True needs the file to go on from: pass checkpoint=.")
+    paths = _configured_paths(settings, file) if data is None else paths_in(data)
+    if data is not None:
+        settings = replace(settings, input=replace(settings.input, path=()))
+    job = _job(file, paths, memory, device, progress, checkpoint, resume)
+    job = replace(job, borrowed=data if isinstance(data, np.ndarray) else None)
+    with using_threads(threads), file.locating() if file else nullcontext():
+        tables = open_tables(paths, settings.input) if paths else [table_of(data, settings.input)]
+        model, states = _train(tables, settings, job)
+    states.remove()
+    left_out = model.provenance.left_out.items()
+    if unasked := [f"{name} ({why})" for name, why in left_out if why in _NUMERIC_REASONS]:
+        log.warning(f"Left out: {listing(unasked)}. List input.columns to train on them.")
+    return Model(model)
+
+
+def train_to_file(
+    config: PathLike,
+    output: PathLike | None = None,
+    *,
+    overrides: Sequence[str] = (),
+    force: bool = False,
+    threads: int | None = None,
+    memory: str | int | None = None,
+    device: str = "cpu",
+    progress: Progress | None = None,
+    resume: bool = False,
+    communicator: Communicator | None = None,
+) -> Model:
+    """Does what `somcli train` does: trains as a config file says, and writes the model.
+
+    Args:
+        config: The path of a config file.
+        output: By default the config's `output`, or else som.h5. Checkpoints lie beside it.
+        overrides: Such as "training.seed=3".
+        force: Replace a file that this config did not make.
+        communicator: `somcli.MpiCommunicator()` shares the rows among the ranks of an MPI job.
+
+    The rest are as for `train`.
+    """
+    file, communicator = ConfigFile(config, overrides), communicator or Communicator()
+    settings = file.load()
+    if output is None and settings.output:
+        output = file.folder_of("output") / os.path.expanduser(settings.output)
+    output, paths = output or "som.h5", _configured_paths(settings, file)
+    if communicator.share.size > 1 and STANDARD in paths:
+        raise InputError("Only one rank can read standard input. With MPI, name a file.")
+    job = _job(file, paths, memory, device, progress, f"{output}.checkpoint", resume)
+    start = job.init_folder / str(settings.training.init)
+    inputs = [config, *paths, *[start] * (start.is_file() and not storage.is_model(start))]
+    _check_model_path(output, inputs, job.provenance, force)
+    before = stamp_of(output)
+    with using_threads(threads), file.locating():
+        tables = open_tables(paths, settings.input)
+        model, states = _train(tables, settings, replace(job, communicator=communicator))
+    if communicator.share.rank == 0:
+        save_unless_changed(model, output, before)
+        states.remove()
+        log.info(f"Wrote {output}")
+    return Model(model, output)
+
+
+def suggest_config(
+    data: PathLike | Sequence[PathLike], reading: ReadingOptions | None = None
+) -> str:
+    """What `somcli init` prints: a commented config that shows how each column is read."""
+    from somcli.features.template import config_for
+
+    patterns = [data] if isinstance(data, str | os.PathLike) else data
+    return config_for([os.fspath(pattern) for pattern in patterns], reading or {})
+
+
+def _configured_paths(settings: Config, file: ConfigFile | None) -> list[str]:
+    return expand(settings.input.path, file.folder_of("input.path") if file else Path())
+
+
+def _job(
+    file: ConfigFile | None,
+    paths: list[str],
+    memory: str | int | None,
+    device: str,
+    progress: Progress | None,
+    checkpoint: PathLike | None,
+    resume: bool,
+) -> Job:
+    return Job(
+        memory=None if memory is None else limits.parse_bytes(memory),
+        device=device,
+        checkpoint=None if checkpoint is None else Path(checkpoint),
+        resume=resume,
+        progress=progress or Job.progress,
+        init_folder=file.folder_of("training.init") if file else Path(),
+        provenance=Provenance(
+            files=tuple(Path(path).resolve() for path in paths if os.path.isfile(path)),
+            config_file=file.path.resolve() if file else None,
+            overrides=tuple(sorted(map(portable, file.overrides))) if file else (),
+        ),
+    )
+
+
+def _train(tables: Iterable[Table], settings: Config, job: Job) -> tuple[MapData, Checkpoint]:
+    model, checkpoint = train_tables(tables, settings, job)
+    if chosen := settings.clusters:
+        from somcli.analysis.clusters import find_clusters
+        from somcli.analysis.nodes import with_hits
+
+        most = int(with_hits(model).sum())
+        if chosen.k != "auto" and chosen.k > most:  # which must not cost the trained map
+            log.warning(
+                f"Only {most} nodes have hits, so there are {most} clusters, not {chosen.k}."
+            )
+            chosen = replace(chosen, k=most)
+        try:
+            model = replace(model, clusters=find_clusters(model, chosen))
+        except InputError as error:
+            log.warning(f"The model has no clusters. {error}")
+    return model, checkpoint
+
+
+def _check_model_path(
+    output: PathLike, inputs: list[PathLike], provenance: Provenance, force: bool
+) -> None:
+    if descriptor_of(output) is not None:
+        raise InputError("A model cannot go to standard output. Name a file.")
+    check_output(output, inputs, force=True)
+    if force or not Path(output).exists():
+        return
+    earlier = storage.stored_provenance(output)
+    made_by = provenance.config_file, provenance.overrides
+    if earlier and (earlier.config_file, tuple(map(portable, earlier.overrides))) == made_by:
+        return
+    what = "was made by another config or other overrides" if earlier else "is not a somcli model"
+    raise InputError(f"{output} exists and {what}. Choose another output, or {forcing()}.")

@@ -1,0 +1,1 @@
+"""The passes on this machine's own processors."""

@@ -1,0 +1,1 @@
+"""The passes on an NVIDIA GPU, with Triton kernels on PyTorch tensors."""

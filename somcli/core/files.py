@@ -1,0 +1,75 @@
+"""Files that appear whole or not at all."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+from somcli.errors import InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Stamp: TypeAlias = tuple[int, int, int] | None
+
+STANDARD = "-"  # as a path: standard input or output
+
+
+def stamp_of(path: PathLike) -> Stamp:
+    """Changes when the file is written to or replaced; None if there is no such file."""
+    if not os.path.isfile(path):
+        return None
+    status = os.stat(path)
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def descriptor_of(path: PathLike) -> int | None:
+    """For a name of an open stream, such as `-`, /dev/stdout, /dev/fd/3 or a link to one."""
+    if os.fspath(path) == STANDARD:
+        return 1
+    name = os.path.abspath(path)
+    for _ in range(8):
+        if found := re.fullmatch(r"/(?:dev|proc/(?:self|\d+))/fd/(\d+)", name):
+            return int(found[1])
+        if not os.path.islink(name):
+            break
+        name = os.path.abspath(os.path.join(os.path.dirname(name), os.readlink(name)))
+    return None
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[BinaryIO]:
+    """A stream to a draft beside `path`, which takes its place on success.
+
+    An open stream, a device or a pipe is written to as it is, so that `>>` appends.
+    """
+    descriptor = descriptor_of(path)
+    if descriptor == 1 and sys.__stdout__ is None:  # another file may have its number by now
+        raise InputError("Standard output is closed. Name a file to write to.")
+    if descriptor is not None or (os.path.exists(path) and not os.path.isfile(path)):
+        with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:
+            yield stream
+        return
+    target = Path(os.path.realpath(path))  # a link keeps pointing at the result
+    draft = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.part")
+    try:
+        with draft.open("xb+") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode | 0o600)
+            yield file
+        with draft.open("rb+") as written:  # a library may have closed the stream
+            os.fsync(written.fileno())
+        draft.replace(target)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(draft)):
+            raise OSError(error.errno, os.strerror(error.errno), os.fspath(path)) from error
+        raise
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def write_file(path: PathLike, content: bytes | memoryview) -> None:
+    with writing(path) as stream:
+        stream.write(content)

@@ -1,0 +1,191 @@
+"""Which column of a table is which feature: the right one, or a refusal."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from somcli.core.arrays import positions
+from somcli.errors import InputError, listing, reading_key, suggest
+from somcli.features.grids import matching_points
+from somcli.features.roles import FILE, FILE_COLUMN, Roles, find_column, reason_to_leave_out
+from somcli.io.field import Field
+from somcli.io.table import Kind, Table, default_names
+
+ABSENT = -2  # a column that a sparse file does not mention
+
+
+@dataclass(frozen=True)
+class Columns:
+    """All that a model knows of the columns that it was trained on."""
+
+    numeric: list[str]
+    categorical: list[str]
+    source: list[str]  # every column of the training file
+    named: bool
+    has_header: bool = True  # False where the names, if any, came from the config
+    absent_is_zero: bool = False
+    channels: dict[str, str] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
+    grid: Field | None = None
+
+    @classmethod
+    def of(cls, table: Table, roles: Roles, *, has_header: bool) -> "Columns":
+        used = set(roles.columns)
+        channels, units = (
+            {table.names[at]: word for at, word in known.items() if table.names[at] in used}
+            for known in (table.channels, table.units)
+        )
+        flags = table.named, has_header, table.absent_is_zero
+        return cls(
+            roles.columns, roles.categorical, table.names, *flags, channels, units, table.field
+        )
+
+    @cached_property
+    def _source_places(self) -> dict[str, int]:
+        return positions(self.source)
+
+    def match(self, table: Table) -> "Match":
+        """The one rule, for training on several files and for mapping alike."""
+        wanted = [*self.numeric, *self.categorical]
+        by_position = False
+        if self.grid and table.field:
+            points = matching_points(self.grid, table.field, table.source)
+            places = [int(points[self._source_places[name]]) for name in self.numeric]
+            if -1 in places:
+                raise InputError(
+                    f"{table.source} lacks the point {self.numeric[places.index(-1)]}, which the "
+                    "map needs. Regrid it to the training data's grid."
+                )
+            places += self._by_name(table, self.categorical)
+            _check_unit(table, self.grid.name, self.grid.units, table.field.units)
+        elif table.absent_is_zero and not self.categorical:
+            places = self._by_index(table)
+        elif self._has_names_for(table, wanted):
+            places = self._by_name(table, wanted)
+        else:
+            places, by_position = self._by_position(table, wanted), True
+        for name, at in zip(wanted, places, strict=True) if table.units else ():
+            _check_unit(table, name, self.units.get(name, ""), table.units.get(at, ""))
+        is_alike = by_position and self._is_laid_out_alike(table, wanted, places)
+        split = len(self.numeric)
+        alike = self._source_places if is_alike else {}
+        return Match(table, places[:split], places[split:], by_position, alike)
+
+    def _has_names_for(self, table: Table, wanted: list[str]) -> bool:
+        """A frame's default 0, 1, 2 are names where the other side has such names too."""
+        if self.named == table.named:
+            return self.named
+        found = (table.find(name) is not None for name in wanted)
+        return any(found) if table.named else all(found)
+
+    def _by_name(self, table: Table, wanted: list[str]) -> list[int]:
+        places = [self._find(table, name) for name in wanted]
+        if absent := [name for name, at in zip(wanted, places, strict=True) if at is None]:
+            raise InputError(
+                f"{table.source} lacks the column{'s' * (len(absent) > 1)} "
+                f"{listing(map(repr, absent), 8)}, which the map needs. "
+                + suggest(absent[0], table.names).replace("The choices are", "It has")
+            )
+        found = [at for at in places if at is not None]
+        if len(set(found)) < len(found):
+            twice = next(at for at in found if found.count(at) > 1)
+            raise InputError(
+                f"{table.source}: the column {table.names[twice]!r} fits two of the map's "
+                "features. Name the columns as in training."
+            )
+        return found
+
+    def _find(self, table: Table, name: str) -> int | None:
+        """A marker goes by its channel only where the file has no marker on that channel."""
+        at, channel = table.find(name), self.channels.get(name)
+        if at is not None or channel is None:
+            return at
+        at = table.find(channel)
+        return at if at is not None and table.channels.get(at) in (None, table.names[at]) else None
+
+    def _by_index(self, table: Table) -> list[int]:
+        """A libsvm file counts from 0 if it has an index 0, and otherwise from 1."""
+        width = len(table.names) - 1
+        if not self.absent_is_zero:
+            limit = len(self.numeric)
+            if width > limit:
+                raise InputError(
+                    f"{table.source} has {width:,} columns, but the map has {limit:,}."
+                )
+            return [at if at < width else ABSENT for at in range(limit)]
+        if table.names[0] == "c0" != self.source[0]:
+            raise InputError(
+                f"{table.source} has an index 0, but the training file counted from 1. "
+                "Write both files in one way."
+            )
+        own = positions(table.names)
+        return [own.get(name, ABSENT) for name in self.numeric]
+
+    def _by_position(self, table: Table, wanted: list[str]) -> list[int]:
+        """Only features count, unless neither side has a header and they have the same columns."""
+        own = [self._source_places[name] for name in wanted if name in self._source_places]
+        is_bare = not (self.has_header or table.named) and len(table.names) == len(self.source)
+        if self.grid and not table.named and len(table.names) == len(self.grid.point_names()):
+            return own
+        if is_bare and all(table.kinds[at] != Kind.ANNOTATION for at in own):
+            return own + [FILE_COLUMN] * (len(wanted) - len(own))
+        if len(table.names) == len(wanted) and not table.named:
+            return list(range(len(wanted)))
+        numeric = [at for at in range(len(table.names)) if not reason_to_leave_out(table, at)]
+        if self._is_laid_out_alike(table, self.numeric, numeric) and len(own) == len(wanted):
+            return own
+        if len(numeric) != len(wanted):
+            raise InputError(
+                f"{table.source} has {len(numeric):,} numeric columns, but the map has "
+                f"{len(wanted):,} ({listing(wanted, 8)}). Without names on both sides, features "
+                "are matched by position: give just those, in an array as (rows, columns), or "
+                f"name the columns with {reading_key('names')}."
+            )
+        return numeric
+
+    def _is_laid_out_alike(self, table: Table, names: list[str], places: list[int]) -> bool:
+        own = [self._source_places.get(name, FILE_COLUMN) for name in names]
+        return len(table.names) == len(self.source) and own == places
+
+
+@dataclass(frozen=True)
+class Match:
+    """Where a table has the map's columns."""
+
+    table: Table
+    numeric: list[int]
+    categorical: list[int]
+    by_position: bool
+    alike: dict[str, int]  # the training file's columns, if the table has them under no names
+
+    def find(self, name: str) -> int | None:
+        """Any other column, such as a label."""
+        at = self.alike[name] if name in self.alike else self.table.find(name)
+        return FILE_COLUMN if at is None and name == FILE else at
+
+    def require(self, name: str, key: str) -> int:
+        """An absent column is an error of the key or option that named it."""
+        at = self.find(name)
+        return find_column(self.table, name, key) if at is None else at
+
+
+def columns_called(names: list[str] | None, count: int) -> Columns:
+    """For weights that came with no table."""
+    given = names or default_names(count)
+    return Columns(given, [], given, named=given != default_names(count))
+
+
+def _check_unit(table: Table, name: str, trained: str, given: str) -> None:
+    if trained and given and trained != given and not _is_one_unit(trained, given):
+        raise InputError(
+            f"{table.source} has {name} in {given}, but the map has it in {trained}. Convert it."
+        )
+
+
+def _is_one_unit(a: str, b: str) -> bool:
+    """Such as hPa and millibars. Without the netcdf extra, only the spelling tells."""
+    try:
+        from cf_units import Unit
+
+        return bool(Unit(a) == Unit(b))
+    except (ImportError, ValueError):
+        return False

@@ -1,0 +1,164 @@
+"""Variables under the CF conventions: each time step is a row, and each grid point a column."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from somcli.config.schema import Reading
+from somcli.core.arrays import Array
+from somcli.errors import InputError, listing, reading_key, suggest
+from somcli.io.arrays import ArrayTable, Samples, field_table
+from somcli.io.field import Axis, Field
+from somcli.io.packing import unpacked
+from somcli.io.table import Kind, Table
+
+_REFERENCES = ("bounds", "coordinates", "climatology", "cell_measures", "ancillary_variables")
+_SECONDS = {"nano": 1e-9, "micro": 1e-6, "milli": 1e-3}
+
+
+class Variable(NamedTuple):
+    path: str  # with its groups
+    dimensions: tuple[str, ...]
+    attributes: Mapping[str, Any]
+    stored: Any
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def units(self) -> str:
+        return str(self.attributes.get("units", ""))
+
+    @property
+    def values(self) -> Any:
+        return unpacked(self.stored, self.attributes)
+
+    def whole(self) -> Array:
+        """Characters are joined into names, and integers stay integers."""
+        values = np.asarray(self.stored[...])
+        if values.dtype == "S1" and values.ndim == 2:
+            values = np.ascontiguousarray(values).view(f"S{values.shape[1]}")[:, 0]
+        if values.dtype.kind in "OSU":
+            names = [v.decode(errors="replace") if isinstance(v, bytes) else v for v in values]
+            return np.array([str(name).strip() for name in names], object)
+        is_packed = {"scale_factor", "add_offset"} & set(self.attributes)
+        return self.values[...] if is_packed else values
+
+
+def xarray_table(source: str, options: Reading, data: Any) -> Table:
+    named = data if hasattr(data, "data_vars") else data.to_dataset(name=data.name or "x")
+    helpers = {"coordinates": " ".join(map(str, named.coords))}
+    variables = [
+        Variable(str(name), tuple(map(str, v.dims)), v.attrs | helpers, _Lazy(v))
+        for name, v in named.variables.items()
+    ]
+    return cf_table(source, options, variables)
+
+
+class _Lazy:
+    def __init__(self, variable: Any) -> None:
+        self._variable, self.shape, self.dtype = variable, variable.shape, variable.dtype
+
+    def __getitem__(self, index: Any) -> Array:
+        return self._variable[index].values
+
+
+def cf_table(source: str, options: Reading, variables: list[Variable], file: Any = None) -> Table:
+    chosen = _chosen(source, variables, options.dataset)
+    first = chosen[0]
+    coordinates = [_coordinate(variables, first, at) for at in range(len(first.dimensions))]
+    axis = _sample_axis(source, coordinates, options.sample_axis)
+    row_names = {first.dimensions[axis]: _row_names(coordinates.pop(axis))}
+    if coordinates:
+        axes = tuple(Axis(c.dimensions[0], _axis_values(c), c.units) for c in coordinates)
+        field, samples = Field(first.name, axes, first.units), Samples(first.values, axis)
+        table = field_table(source, options, samples, field, columns=row_names, file=file)
+    else:
+        columns = {variable.name: variable.values for variable in chosen}
+        table = ArrayTable(source, options, columns=columns | row_names, file=file)
+        table.units = {at: variable.units for at, variable in enumerate(chosen) if variable.units}
+    table.row_id = len(table.names) - 1
+    table.kinds = [Kind.NUMBER] * table.row_id + [Kind.TEXT]
+    return table
+
+
+def _chosen(source: str, variables: list[Variable], name: str | None) -> list[Variable]:
+    """One field, or else series that all lie along one dimension."""
+    if name:
+        found = [v for v in variables if v.path == name.strip("/") and v.dimensions]
+        if not found:
+            hint = suggest(name, [variable.path for variable in variables])
+            raise InputError(f"{source} has no variable {name!r}. {hint}")
+        return found
+    helpers = {dimension for variable in variables for dimension in variable.dimensions}
+    for variable in variables:
+        helpers.update(*(str(variable.attributes.get(key, "")).split() for key in _REFERENCES))
+    data = [v for v in variables if v.name not in helpers and v.dimensions]
+    data = [variable for variable in data if np.dtype(variable.stored.dtype).kind in "iuf"]
+    fields = [variable for variable in data if len(variable.dimensions) > 1]
+    if len(fields) == 1 or (not fields and len({v.dimensions for v in data}) == 1):
+        return fields or data
+    raise InputError(
+        f"{source} holds these variables: {listing(v.path for v in data) or 'none'}. "
+        f"Choose one with {reading_key('dataset')}."
+    )
+
+
+def _coordinate(variables: list[Variable], of: Variable, at: int) -> Variable:
+    """The dimension's own variable in the nearest group, or names along it, or else a count."""
+    dimension, labels = of.dimensions[at], str(of.attributes.get("coordinates", "")).split()
+    visible = [v for v in variables if of.path.startswith(v.path.removesuffix(v.name))]
+    along = [v for v in reversed(visible) if v.dimensions[:1] == (dimension,)]
+    own = [v for v in along if v.name == dimension]
+    names = [v for v in along if v.name in labels and np.dtype(v.stored.dtype).kind in "OSU"]
+    count = Variable(dimension, (dimension,), {}, np.arange(of.stored.shape[at]))
+    return next(iter(own + names), count)
+
+
+def _axis_values(coordinate: Variable) -> Array:
+    values = coordinate.whole()
+    return values if values.dtype.kind in "iufO" else values.astype(str).astype(object)
+
+
+def _is_time(coordinate: Variable) -> bool:
+    is_date = np.dtype(coordinate.stored.dtype).kind == "M"
+    return is_date or " since " in coordinate.units.lower() or coordinate.name.lower() == "time"
+
+
+def _sample_axis(source: str, coordinates: list[Variable], given: str | None) -> int:
+    dimensions = [coordinate.dimensions[0] for coordinate in coordinates]
+    if given is None:
+        axis = next((at for at, coordinate in enumerate(coordinates) if _is_time(coordinate)), 0)
+        role = Axis(dimensions[axis], np.empty(0), coordinates[axis].units).role
+        if role in ("latitude", "longitude") and len(dimensions) > 1:
+            raise InputError(
+                f"{source}: no time comes before {dimensions[axis]!r}, so it is not clear what a "
+                f"row is. Set {reading_key('sample_axis')} to one of: {listing(dimensions)}."
+            )
+        return axis
+    if given in dimensions:
+        return dimensions.index(given)
+    if given.isdigit() and int(given) < len(dimensions):
+        return int(given)
+    raise InputError(f"{source} has no sample axis {given!r}. {suggest(given, dimensions)}")
+
+
+def _row_names(coordinate: Variable) -> Array:
+    """Dates as text. Those that no calendar can give, as months mostly, stay numbers."""
+    values = coordinate.whole()
+    if values.dtype.kind == "M":
+        return values.astype("datetime64[s]").astype(str).astype(object)
+    if not (found := re.fullmatch(r"(nano|micro|milli)?(\w+ since .*)", coordinate.units.lower())):
+        return values
+    from cftime import num2date
+
+    units = found[2].upper().replace(" SINCE ", " since ")
+    calendar = str(coordinate.attributes.get("calendar", "standard"))
+    with suppress(ValueError, OverflowError, TypeError):
+        dates = num2date(values * _SECONDS.get(found[1], 1), units, calendar)
+        return np.array([date.isoformat() for date in dates], object)
+    return values

@@ -1,0 +1,122 @@
+"""Reads a YAML config, and remembers the line of each key for messages."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from somcli.config.rules import parse_config
+from somcli.config.schema import Config
+from somcli.config.values import ConfigError
+from somcli.core import limits
+from somcli.core.files import PathLike
+from somcli.errors import InputError
+from somcli.io.charsets import decode
+
+
+class ConfigFile:
+    def __init__(self, path: PathLike, overrides: Sequence[str] = ()) -> None:
+        self.path = Path(path)
+        self.overrides = tuple(overrides)
+        self._places: dict[str, str] = {}
+        self._values = 0
+
+    def load(self, *, needs_data: bool = True) -> Config:
+        """Paths stay as written: `folder_of` tells what each is relative to."""
+        try:
+            with self.path.open("rb") as stream:
+                content = stream.read(limits.CONFIG_BYTES + 1)
+        except OSError as error:
+            raise InputError(
+                f"{self.path}: cannot read the config: {error.strerror}. "
+                "'somcli init DATA > config.yaml' writes one."
+            ) from None
+        if len(content) > limits.CONFIG_BYTES:
+            raise InputError(f"{self.path}: past the limit of {limits.CONFIG_BYTES:,} bytes.")
+        raw = self._parse(decode(content, str(self.path)), str(self.path), "") or {}
+        if not isinstance(raw, dict):
+            raise InputError(
+                f"{self.path}: this is not a config, which has keys such as 'input:'. "
+                f"For a data file, 'somcli init {self.path} > config.yaml' writes one."
+            )
+        for override in self.overrides:
+            self._apply(raw, override)
+        with self.locating():
+            config = parse_config(raw)
+            if needs_data and not config.input.path:
+                raise ConfigError("input.path", "is required. Add 'input: {path: data.csv}'.")
+        return config
+
+    def folder_of(self, key: str) -> Path:
+        return Path() if self._places.get(key, "").startswith("--set") else self.path.parent
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        """Adds the file and line to an error about a key."""
+        try:
+            yield
+        except ConfigError as error:
+            key = error.key
+            while key and key not in self._places:
+                key = key.rpartition(".")[0]
+            raise InputError(f"{self._places.get(key, self.path)}: {error}") from None
+
+    def _apply(self, raw: dict[str, Any], override: str) -> None:
+        key, equals, value = override.partition("=")
+        if not (key and equals):
+            raise InputError(f"--set {override}: write KEY=VALUE, such as training.seed=3.")
+        *sections, name = key.split(".")
+        for part in sections:
+            if not isinstance(raw.get(part), dict):
+                raw[part] = {}
+            raw = raw[part]
+        self._places[key] = f"--set {override}"
+        is_mark = len(value) == 1  # a separator such as "," is no valid YAML
+        raw[name] = value if is_mark else self._parse(value, f"--set {override}", key)
+
+    def _parse(self, text: str, source: str, key: str) -> Any:
+        try:
+            depth = 0
+            for event in yaml.parse(text, yaml.SafeLoader):  # before anything recurses
+                depth += isinstance(event, yaml.CollectionStartEvent)
+                depth -= isinstance(event, yaml.CollectionEndEvent)
+                _check_depth(depth, source)
+            node = yaml.compose(text, yaml.SafeLoader)
+        except yaml.YAMLError as error:
+            mark = getattr(error, "problem_mark", None)
+            place = f"{source}, line {mark.line + 1}" if mark and not key else source
+            problem = getattr(error, "problem", None) or getattr(error, "reason", error)
+            raise InputError(
+                f"{place}: not valid YAML: {problem}. Indent with spaces, and put quotes "
+                "around a value that starts with * or holds a colon."
+            ) from None
+        return node and self._plain(node, source, key, 0)
+
+    def _plain(self, node: Any, source: str, key: str, depth: int) -> Any:
+        self._values += 1  # aliases can multiply a small file
+        if self._values > limits.CONFIG_VALUES:
+            raise InputError(f"{source}: past the limit of {limits.CONFIG_VALUES:,} values.")
+        _check_depth(depth, source)
+        if isinstance(node, yaml.ScalarNode):
+            return None if node.tag.endswith(":null") else node.value
+        if isinstance(node, yaml.SequenceNode):
+            return [self._plain(item, source, key, depth + 1) for item in node.value]
+        mapping: dict[str, Any] = {}
+        for name, value in node.value:
+            line = f"{source}, line {name.start_mark.line + 1}"
+            place = source if source.startswith("--set") else line
+            if not isinstance(name, yaml.ScalarNode):
+                raise InputError(f"{place}: a key must be a plain word.")
+            inner = f"{key}.{name.value}".lstrip(".")
+            if name.value in mapping:
+                raise InputError(f"{place}: {inner} is given twice. Keep one.")
+            self._places[inner] = place
+            mapping[name.value] = self._plain(value, source, inner, depth + 1)
+        return mapping
+
+
+def _check_depth(depth: int, source: str) -> None:
+    if depth > limits.CONFIG_DEPTH:
+        raise InputError(f"{source}: nested past the limit of {limits.CONFIG_DEPTH} levels.")

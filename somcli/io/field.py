@@ -1,0 +1,65 @@
+"""The grid that each row may fill, such as a map of pressure or an image."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from somcli.core.arrays import Array
+
+_GEOGRAPHIC = {
+    "latitude": (("lat", "latitude"), ("north", "_n", "degreen", "degreesn")),
+    "longitude": (("lon", "long", "longitude"), ("east", "_e", "degreee", "degreese")),
+}
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    values: Array  # numbers, or names such as those of stations
+    units: str = ""
+
+    @property
+    def role(self) -> str:
+        """`latitude` or `longitude` under any of their names, and otherwise its own name."""
+        for role, (names, units) in _GEOGRAPHIC.items():
+            if self.name.lower() in names or self.units.lower().endswith(units):
+                return role
+        return self.name.lower()
+
+    @property
+    def is_text(self) -> bool:
+        return self.values.dtype.kind in "OU"
+
+    @property
+    def has_coordinates(self) -> bool:
+        """Without any, its values only count from 0."""
+        counts = (
+            self.values.dtype.kind == "i" and (self.values == np.arange(len(self.values))).all()
+        )
+        return bool(self.units) or not counts
+
+    def labels(self) -> list[str]:
+        """With as many digits as it takes to tell them apart."""
+        values = self.values.tolist()
+        if self.is_text:
+            return values
+        short = [f"{value:.7g}" for value in values]
+        return short if len(set(short)) == len(set(values)) else list(map(str, values))
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    axes: tuple[Axis, ...]
+    units: str = ""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(axis.values) for axis in self.axes)
+
+    def point_names(self) -> list[str]:
+        names = [f"{self.name}["]
+        for axis in self.axes:
+            labels = [f"{axis.name}={label} " for label in axis.labels()]
+            names = [start + label for start in names for label in labels]
+        return [name[:-1] + "]" for name in names]

@@ -1,0 +1,152 @@
+"""Which reader a file needs."""
+
+import glob
+import importlib
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from somcli.config.schema import Reading
+from somcli.config.values import ConfigError
+from somcli.core.files import STANDARD
+from somcli.errors import InputError, suggest
+from somcli.io.streams import COMPRESSIONS, ByteSource
+from somcli.io.table import Table, reading
+
+_EXTENSIONS = {
+    "hdf5": (".h5", ".hdf5", ".hdf", ".he5", ".h5ad"),
+    "netcdf": (".nc", ".nc4", ".cdf"),
+    "parquet": (".parquet", ".pq"),
+    "npy": (".npy",),
+    "npz": (".npz",),
+    "libsvm": (".libsvm", ".svm", ".svmlight"),
+    "workbook": (".xlsx", ".xlsm", ".xls", ".ods"),
+    "fcs": (".fcs",),
+    "sompak": (".dat",),
+    "esom": (".lrn",),
+}
+# For a file whose extension says nothing.
+_STARTS = {
+    "fcs": rb"FCS\d\.\d {4}",
+    "hdf5": rb"\x89HDF",
+    "netcdf": rb"CDF[\x01\x02\x05]",
+    "parquet": rb"PAR1\x15",
+    "npy": rb"\x93NUMPY",
+    "sompak": rb"\d+\s*\n(#.*\n)*#n ",
+}
+_NOT_READ = {
+    "a MATLAB file": rb"MATLAB \d\.\d MAT-file",
+    "a LAS point cloud": rb"LASF[\x00-\x1f]",
+    "a LAS well log": rb"(\s*#.*\n)*\s*~[Vv]",
+    "an Orange table": rb".*\t.*\n(c|d|s|continuous|discrete|string|time)\t[^\d]*\n",
+    "an ARFF file": rb"(\s*%.*\n)*\s*(?i:@relation)",
+    "a FITS file": rb"SIMPLE  =",
+    "a TIFF image": rb"II[*+]\0|MM\0[*+]",
+    "a GRIB file": rb"GRIB...[\x01\x02]",
+    "an HDF4 file": rb"\x0e\x03\x13\x01",
+    "a Matrix Market file": rb"%%MatrixMarket",
+    "a Feather file": rb"ARROW1\0",
+    "an SPSS file": rb"\$FL[23]@",
+    "a Stata file": rb"<stata_dta>",
+    "a SAS file": rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}",
+    "an SQLite database": rb"SQLite format 3\0",
+    "a pickle": rb"\x80[\x02-\x05]",
+    "a PDF document": rb"%PDF-",
+    "JSON": rb'\s*(\[\s*)?\{\s*"[^"]*"\s*:',
+    "an XML or HTML page": rb"\s*(?i:<\?xml|<!doctype|<html)",
+}
+_TEXT_KEYS = ("separator", "decimal", "thousands", "encoding", "skip", "header")
+_KEYS = {
+    "hdf5": ("dataset", "sample_axis"),
+    "netcdf": ("dataset", "sample_axis"),
+    "npy": ("sample_axis",),
+    "fcs": ("compensate",),
+    "workbook": ("sheet", *_TEXT_KEYS),
+    **dict.fromkeys(("text", "sompak", "esom"), _TEXT_KEYS),
+}
+
+
+def format_named(path: str) -> str:
+    suffixes = [suffix for suffix in Path(path.lower()).suffixes if suffix not in COMPRESSIONS]
+    return next((k for k, ends in _EXTENSIONS.items() if set(suffixes[-1:]) & set(ends)), "text")
+
+
+def _start_of(path: str) -> bytes:
+    if path == STANDARD or not os.path.isfile(path):
+        return b""
+    with reading(path), open(path, "rb", buffering=0) as file:
+        return file.read(4096)
+
+
+class DataFile:
+    """It can be opened in more than one way, even if it is a pipe.
+
+    A `live` pipe is read as its lines arrive, and laid out by those that come first.
+    """
+
+    def __init__(self, path: str, *, live: bool = False) -> None:
+        self.path, self._start, self._bytes = path, _start_of(path), ByteSource(path, live=live)
+        self.format = format_named(path)
+        if self.format == "text":
+            self.format = next((k for k, s in _STARTS.items() if re.match(s, self._start)), "text")
+
+    def open(self, options: Reading, like: Table | None = None) -> Table:
+        """`like` is the table before, whose layout a text file may share."""
+        for name, start in _NOT_READ.items() if options.skip is None else ():
+            if re.match(start, self._start):
+                raise InputError(
+                    f"{self.path} is {name}, which somcli does not read. "
+                    "Save its table as CSV, Parquet or NetCDF."
+                )
+        reader = importlib.import_module(f"somcli.io.{self.format}")
+        with reading(self._bytes.name):
+            table: Table = (
+                reader.open_table(self._bytes, options, like)
+                if self.format == "text"
+                else reader.open_table(self.path, options)
+            )
+        table.format = self.format
+        return table
+
+
+def open_table(path: str, options: Reading) -> Table:
+    return DataFile(path).open(options)
+
+
+def open_tables(paths: Sequence[str], options: Reading) -> Iterator[Table]:
+    """Each file is opened when its turn comes, but every key must have an effect on one."""
+    for key in sorted({key for keys in _KEYS.values() for key in keys}):
+        formats = (DataFile(path).format for path in paths)
+        if getattr(options, key) is not None and not any(key in _KEYS.get(f, ()) for f in formats):
+            raise ConfigError(f"input.{key}", f"has no effect on {paths[0]}. Remove it.")
+    table = None
+    for path in paths:
+        yield (table := DataFile(path).open(options, table))
+
+
+def expand(patterns: Iterable[str], folder: Path = Path()) -> list[str]:
+    """The files that paths and globs name. A path that exists is never a glob."""
+    paths: list[str] = []
+    for pattern in map(os.path.expanduser, patterns):
+        path = folder / pattern
+        if pattern == STANDARD:
+            paths.append(STANDARD)
+        elif path.is_dir():
+            if not (parts := sorted(map(str, path.rglob("[!._]*.parquet")))):
+                raise InputError(f"{path} is a folder. Name its files, such as '{path}/*.csv'.")
+            paths += parts
+        elif path.exists():
+            paths.append(str(path))
+        elif matches := [
+            str(folder / match)
+            for match in sorted(glob.glob(pattern, root_dir=folder, recursive=True))
+            if (folder / match).is_file()
+        ]:
+            paths += matches
+        else:
+            beside = os.listdir(path.parent) if path.parent.is_dir() else []
+            hint = suggest(path.name, beside) if beside else ""
+            fix = hint if hint.startswith("Did") else "Check the path."
+            raise InputError(f"{path}: no such file. {fix}")
+    return paths

@@ -1,0 +1,151 @@
+"""Compiles a kernel with Numba into object code that stands alone."""
+
+import importlib
+import os
+import pickle
+import re
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from types import FunctionType
+from typing import Any
+
+import numba
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
+
+from somcli.kernels.loader import cpu, row_groups, vectors
+
+# There is no fastmath: NaN marks a missing value, and sums must keep their order.
+_CHECKED = {"error_model": "numpy", "boundscheck": True}
+# Without Numba's runtime an allocation fails to compile, and arrays are not reference-counted.
+_ALONE = {
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
+_WORD = ir.IntType(64)
+_ALWAYS_THERE = re.compile(r"llvm\..*|(sqrt|sin|cos|exp|log|pow)f?")  # the last are the C library's
+_LOWERED = vars(vectors) | vars(row_groups)
+
+
+def serve() -> None:
+    """Answers each request with the code, or with the reason that there is none."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with suppress(EOFError, OSError):
+        while True:
+            module, name, described = pickle.load(sys.stdin.buffer)
+            answer: bytes | str
+            try:
+                answer = _compile(getattr(importlib.import_module(module), name), described)
+            except Exception as error:
+                answer = f"{type(error).__name__}: {error}"
+            pickle.dump(answer, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+    os._exit(0)
+
+
+class _Globals(dict[str, Any]):
+    """A module's names as Numba must see them, each translated when it is first used."""
+
+    def __init__(self, names: dict[str, Any], checked: bool) -> None:
+        super().__init__(names)
+        self._checked = checked
+
+    def __getitem__(self, name: str) -> Any:
+        value = super().__getitem__(name)
+        if hasattr(value, "inlined"):
+            return jitted(value, checked=self._checked)
+        is_simd = getattr(value, "__module__", "") == "somcli.kernels.simd"
+        return _LOWERED[value.__name__] if is_simd else value
+
+
+@cache
+def jitted(kernel: Any, *, checked: bool) -> Any:
+    """`checked` makes a plain Numba function, which checks its indexes and can print."""
+    source = kernel.function
+    function = FunctionType(source.__code__, _Globals(source.__globals__, checked))
+    return numba.njit(forceinline=kernel.inlined, **_CHECKED if checked else _ALONE)(function)
+
+
+def _compile(kernel: Any, described: Any) -> bytes:
+    function, bundle = jitted(kernel, checked=False), types.Tuple(list(_type_of(described)))
+    function.compile(bundle.types)
+    returned = function.overloads[bundle.types].signature.return_type
+    promised = kernel.function.__annotations__.get("return")
+    allowed = {None: types.NoneType, int: types.Integer | types.Boolean}.get(promised, ())
+    if not isinstance(returned, allowed):
+        raise TypeError(f"it returns {returned}, but must be annotated as and return int or None")
+    has_result = promised is not None
+
+    @intrinsic
+    def unpack(_: Any, words: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            places = (cgutils.gep(builder, values[0], index) for index in range(1 << 16))
+            return _rebuild(context, builder, bundle, map(builder.load, places))
+
+        return bundle(words), emit
+
+    def with_result(words: Any) -> Any:
+        return function(*unpack(words))
+
+    def without_result(words: Any) -> Any:
+        function(*unpack(words))
+        return 0
+
+    entry: Any = numba.njit(**_ALONE)(with_result if has_result else without_result)
+    signature = (types.CPointer(types.int64),)
+    entry.compile(types.int64(*signature))
+    symbol = entry.overloads[signature].fndesc.mangled_name
+    code = binding.parse_assembly(entry.inspect_llvm(signature))
+    for defined in code.functions:
+        if not defined.is_declaration and defined.name != symbol:
+            defined.linkage = "internal"
+    machine = cpu.target_machine()
+    passes = binding.create_new_module_pass_manager()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.add_dead_arg_elimination_pass()  # Numba passes every field of every array
+    passes.run(code, binding.create_pass_builder(machine, binding.PipelineTuningOptions()))
+    # Numba's own helpers exist only while it is imported, so a cached kernel would crash on one.
+    outside = [v.name for v in (*code.functions, *code.global_variables) if v.is_declaration]
+    if unresolved := [name for name in outside if not _ALWAYS_THERE.fullmatch(name)]:
+        raise NameError(f"it needs symbols that no cached kernel has: {', '.join(unresolved)}")
+    return symbol.encode() + b"\n" + machine.emit_object(code)
+
+
+def _type_of(described: Any) -> Any:
+    if described is int or described is float:
+        return types.int64 if described is int else types.float64
+    kind, parts = described
+    if isinstance(parts, int):
+        return types.Array(numba.from_dtype(kind), parts, "C")
+    return types.BaseTuple.from_types([_type_of(part) for part in parts], kind)
+
+
+def _rebuild(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
+    """The reverse of `handle._flatten`."""
+    if isinstance(kind, types.BaseTuple):
+        items = [_rebuild(context, builder, item, words) for item in kind]
+        return context.make_tuple(builder, kind, items)
+    if not isinstance(kind, types.Array):
+        return builder.bitcast(next(words), context.get_value_type(kind))
+    array = context.make_array(kind)(context, builder)
+    # In NumPy's ABI an array object has, after Python's header: data, ndim, a pointer to the shape.
+    header = builder.add(next(words), _WORD(object.__basicsize__))
+    data = builder.inttoptr(_word_at(builder, header, 0), array.data.type)
+    shape = [_word_at(builder, _word_at(builder, header, 2), axis) for axis in range(kind.ndim)]
+    strides = [_WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    populate_array(array, data, shape, strides, itemsize=strides[-1], meminfo=None)
+    return array._getvalue()
+
+
+def _word_at(builder: Any, address: Any, index: int) -> Any:
+    return builder.load(cgutils.gep(builder, builder.inttoptr(address, _WORD.as_pointer()), index))

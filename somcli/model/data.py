@@ -1,0 +1,107 @@
+"""All that is known of a trained map. It never changes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from somcli.config.schema import Config
+from somcli.core.arrays import Array, read_only
+from somcli.core.metric import Metric
+from somcli.features.categories import in_type
+from somcli.features.pipeline import Pipeline
+from somcli.lattice import Lattice
+from somcli.model.provenance import Provenance
+
+
+class Labels(NamedTuple):
+    column: str
+    classes: list[str]
+    counts: Array  # (nodes, classes) of rows, or of their weights
+    type: str = "text"  # that the labels came in: text, integer, float or boolean
+
+    @property
+    def values(self) -> Array:
+        return in_type(self.classes, self.type)
+
+    @property
+    def majority(self) -> Array:
+        """An index into `classes`, the first on a tie; -1 for a node with no labelled row."""
+        return (self.counts.argmax(axis=1) + 1) * self.counts.any(axis=1) - 1
+
+
+class Target(NamedTuple):
+    column: str
+    mean: Array  # NaN for a node with no value
+    spread: Array
+    counts: Array
+
+
+class Clusters(NamedTuple):
+    of_node: Array
+    how: dict[str, Any]  # the method, and the scores that chose the count
+
+
+class Snapshots(NamedTuple):
+    done: Array  # batch epochs or online steps before each
+    weights: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MapData:
+    """`weights` are in the data's own units. They, `hits` and `umatrix` have the map's shape."""
+
+    config: Config
+    lattice: Lattice
+    pipeline: Pipeline
+    weights: Array
+    hits: Array
+    rows: int
+    quantization_error: float
+    topographic_error: float
+    anomaly_threshold: float
+    largest_value: float
+    provenance: Provenance
+    history: Mapping[str, Array] = field(default_factory=dict)
+    restarts: Mapping[str, Array] = field(default_factory=dict)
+    labels: Labels | None = None
+    target: Target | None = None
+    clusters: Clusters | None = None
+    snapshots: Snapshots | None = None
+
+    def __post_init__(self) -> None:
+        """What is worked out from an array is kept, so the array must not change."""
+        parts = self.labels, self.target, self.clusters, self.snapshots
+        held = [*vars(self).values(), *self.history.values(), *self.restarts.values()]
+        for item in *held, *(item for part in filter(None, parts) for item in part):
+            if isinstance(item, np.ndarray):
+                item.flags.writeable = False
+
+    @property
+    def features(self) -> list[str]:
+        return self.pipeline.names
+
+    @property
+    def metric(self) -> Metric:
+        return self.config.training.metric
+
+    @property
+    def node_weights(self) -> Array:
+        """(nodes, features)"""
+        return self.weights.reshape(self.lattice.count, -1)
+
+    @cached_property
+    def scaled(self) -> Array:
+        """(nodes, features) in the units that distances are measured in."""
+        return read_only(self.pipeline.to_scaled(self.node_weights))
+
+    @cached_property
+    def umatrix(self) -> Array:
+        edges, count = self.lattice.edges, self.lattice.count
+        ends, lengths = edges.ravel(), self.metric.between(self.scaled, edges).repeat(2)
+        neighbours = np.maximum(np.bincount(ends, minlength=count), 1)
+        return read_only(
+            (np.bincount(ends, lengths, count) / neighbours).reshape(self.lattice.shape)
+        )

@@ -1,0 +1,21 @@
+"""What a file of an earlier format version lacks, worked out from what it has."""
+
+from typing import Any
+
+from somcli.config.schema import Config
+from somcli.model.provenance import Provenance
+
+
+def attributes_since_version1(
+    file: Any, config: Config, provenance: Provenance
+) -> dict[str, dict[str, Any]]:
+    """By group. Version 1 named FCS features by channel, knew no units, and gave labels as text."""
+    return {
+        "scaling": {
+            "has_header": file["scaling"].attrs["named"] and not config.input.names,
+            "absent_is_zero": provenance.format == "libsvm",
+            "channels": "{}",
+            "units": "{}",
+        },
+        "labels": {"type": "text"},
+    }

@@ -1,1 +1,0 @@
-"""Finding each row's nearest nodes, and counting what is found."""

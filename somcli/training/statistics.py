@@ -1,0 +1,108 @@
+"""The last pass, over every row: hits, errors, and each node's labels and target."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from somcli.backends.base import Backend
+from somcli.backends.map_errors import MapErrors
+from somcli.core import limits
+from somcli.core.arrays import Array, Pick
+from somcli.core.threads import PerThread, run_all, thread_count
+from somcli.dataset.chunks import Chunk
+from somcli.dataset.dataset import Dataset
+from somcli.dataset.spool import Kept, Spool
+from somcli.io.arrays import loaded
+from somcli.kernels.layout import Nearest
+from somcli.model.data import Labels, Target
+
+Assigned = list[tuple[Chunk, Pick, Kept]]  # rows, with their nodes
+
+
+class Statistics(NamedTuple):
+    errors: MapErrors
+    labels: Labels | None
+    target: Target | None
+
+
+def check_label_table(nodes: int, classes: int) -> None:
+    what = f"Counting {classes:,} classes on {nodes:,} nodes"
+    limits.check_memory(8 * nodes * classes * (2 + thread_count()), what, "Use fewer of either.")
+
+
+def node_statistics(backend: Backend, spool: Spool) -> Statistics:
+    data, lattice, unit = backend.data, backend.lattice, backend.units[-1]
+    errors = PerThread(lambda: MapErrors(lattice))
+    assigned: Assigned = []
+
+    def look(chunk: Chunk, pick: Pick, found: Nearest) -> None:
+        errors.mine().add(found)
+        if data.roles.label or data.roles.target:
+            assigned.append((chunk, pick, spool.keep(found.node)))
+
+    backend.assign(look)
+    statistics = Statistics(
+        MapErrors(lattice).merge(errors.all(), data.communicator),
+        _labels(data, assigned, lattice.count, unit) if data.roles.label else None,
+        _target(data, assigned, lattice.count, unit) if data.roles.target else None,
+    )
+    for *_, nodes in assigned:
+        spool.release(nodes)
+    return statistics
+
+
+def _counted(
+    data: Dataset, role: str, part: tuple[Chunk, Pick, Kept]
+) -> tuple[Array, Array, Array]:
+    """The node, the value and the weight of each row that has all three."""
+    chunk, pick, kept = part
+    nodes, values = loaded(kept), chunk.column(role, pick)
+    weights = data.weights(chunk, pick) if data.is_weighted else np.ones(len(nodes))
+    known = (nodes >= 0) & (weights > 0) & (values >= 0 if role == "label" else values == values)
+    return nodes[known].astype(np.int64), values[known], weights[known]
+
+
+def _labels(data: Dataset, assigned: Assigned, nodes: int, unit: float) -> Labels:
+    classes = data.census.classes
+    sums = PerThread(lambda: np.zeros(nodes * len(classes), np.int64))
+
+    def add(part: tuple[Chunk, Pick, Kept]) -> None:
+        node, code, weight = _counted(data, "label", part)
+        np.add.at(sums.mine(), node * len(classes) + code, np.ceil(weight * unit).astype(np.int64))
+
+    run_all(add, assigned)
+    totals = data.communicator.add(np.sum(sums.all(), axis=0)).reshape(nodes, -1)
+    counts = (
+        totals / unit * data.census.ranges["weight"][1] if data.is_weighted else totals // int(unit)
+    )
+    return Labels(data.roles.label or "", classes, counts, data.census.class_type)
+
+
+def _target(data: Dataset, assigned: Assigned, nodes: int, unit: float) -> Target:
+    """Each node's sums are in units of its own range, so no other node's outlier blurs them."""
+    greatest = PerThread(lambda: np.full((3, nodes), -np.inf))
+    sums = PerThread(lambda: np.zeros((4, nodes), np.int64))
+
+    def widen(part: tuple[Chunk, Pick, Kept]) -> None:
+        node, value, weight = _counted(data, "target", part)
+        for so_far, values in zip(greatest.mine(), (-value, value, weight), strict=True):
+            np.maximum.at(so_far, node, values)
+
+    run_all(widen, assigned)
+    ends = np.max(data.communicator.gather(greatest.all()), axis=0)
+    lowest, highest, heaviest = np.where(np.isfinite(ends), ends, np.nan) * [[-1], [1], [1]]
+    middle, reach = lowest / 2 + highest / 2, highest / 2 - lowest / 2
+
+    def add(part: tuple[Chunk, Pick, Kept]) -> None:
+        node, value, weight = _counted(data, "target", part)
+        t = (value - middle[node]) / np.where(reach > 0, reach, 1)[node]
+        units = weight / heaviest[node] * unit
+        for so_far, terms in zip(sums.mine(), (1, units, units * t, units * t * t), strict=True):
+            np.add.at(so_far, node, np.rint(terms).astype(np.int64))
+
+    run_all(add, assigned)
+    counts, mass, plain, square = data.communicator.add(np.sum(sums.all(), axis=0))
+    with np.errstate(invalid="ignore"):
+        mean = plain / mass
+        spread = np.sqrt(np.maximum(square / mass - mean**2, 0)) * reach
+    return Target(data.roles.target or "", middle + mean * reach, spread, counts)

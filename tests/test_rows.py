@@ -1,0 +1,191 @@
+"""Which line is a row, and which bytes are which letters."""
+
+import subprocess
+
+import h5py
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.io import savemat
+
+import somcli
+from somcli import InputError
+from somcli.io.charsets import decode
+from tests.helpers import values_read
+
+VALUES = np.random.default_rng(5).uniform(0, 9, (30, 4)).round(2)
+BODY = "".join(",".join(map(str, row)) + "\n" for row in VALUES.tolist())
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "1100,1098,1096,1094",
+        "350.5,700.25,420.5,910.75",
+        "10,20,30,40",
+        "7,2,5,3",
+        "1.5,bdl,2.5,3.5",
+        "30,3,ash,elm",
+    ],
+)
+def test_a_doubtful_first_row_is_asked_about(first, shell):
+    path = shell.write("data.csv", f"{first}\n{BODY}")
+    with pytest.raises(InputError, match=r"line 1: .*input\.header"):
+        somcli.train(path)
+    assert values_read(path, header=True)[0] == first.split(",")
+
+
+@given(st.integers(0, 10**6), st.integers(1, 8), st.sampled_from([0, 1, 3]))
+def test_a_table_without_a_header_never_loses_its_first_row(tmp_path_factory, seed, width, digits):
+    rows = np.random.default_rng(seed).normal(50, 20, (25, width)).round(digits)
+    np.savetxt(path := tmp_path_factory.getbasetemp() / "bare.csv", rows, f"%.{digits}f", ",")
+    try:
+        outcome = somcli.train(path, {"training": {"epochs": 0}}).rows
+    except InputError as error:
+        outcome = 25 * ("line 1" in str(error))
+    assert outcome == 25
+
+
+@pytest.mark.parametrize(
+    ("start", "rows"), [(",,,\n,,,\n", 32), ("0,0,0,0\n", 31), ("nm,400,500,600\n", 30)]
+)
+def test_first_rows_that_only_one_reading_fits(start, rows, shell):
+    assert somcli.train(shell.write("data.csv", start + BODY)).rows == rows
+
+
+@pytest.mark.parametrize("header", ["", "a,b,c,d\n"])
+def test_rows_above_a_row_of_words_are_not_passed_over(header, shell):
+    with pytest.raises(InputError, match="'ERR1'"):
+        somcli.train(
+            shell.write("data.csv", f"{header}1.5,,,\n,,2.5,\nERR1,ERR2,ERR3,ERR4\n{BODY}")
+        )
+
+
+def test_spaces_in_text_with_no_header_and_empty_cells(shell):
+    lines = ["New York 1,,2.5,", "Rio de Janeiro 12,1.5,,3", "Area 51,,,4", "Oslo,2.5,1,"]
+    names, values = values_read(shell.write("data.csv", "\n".join(lines)))
+    assert (names, len(values), values[1, 0]) == (["c2", "c3", "c4"], 4, 1.5)
+
+
+@pytest.mark.parametrize("name", ["data.csv", "data.parquet"])
+def test_numbers_after_many_words_are_not_lost_as_text(name, shell, rng):
+    frame = pd.DataFrame({"a": rng.random(60_000), "b": rng.random(60_000).astype(str)})
+    frame.loc[:50_000, "b"] = "<LOD"
+    frame.assign(kind="x").pipe(lambda f: (f.to_csv if "csv" in name else f.to_parquet)(name))
+    with pytest.raises(InputError, match=r"'b'.*'<LOD'"):
+        somcli.train(name)
+    config = {"input": {"missing": "<LOD"}, "training": {"epochs": 0}}
+    assert somcli.train(name, config).features == ["a", "b"]
+
+
+@pytest.mark.parametrize("line", [0, 15, 29])
+def test_a_doubled_tab(line, shell):
+    lines = BODY.replace(",", "\t").splitlines()
+    lines[line] = lines[line].replace("\t", "\t\t", 1)
+    assert np.array_equal(values_read(shell.write("data.txt", "\n".join(lines)))[1], VALUES)
+
+
+@given(
+    st.text(st.characters(codec="utf-8", exclude_categories=["Cc"]), min_size=1, max_size=8),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
+)
+def test_unicode_is_always_right(word, encoding):
+    text = f"town,a\n{word},1.5\n"
+    assert decode(text.encode(encoding), "data") == text
+
+
+def towns(names, encoding):
+    rows = "".join(f"{i % 2}.5,{names[i % 2]}\n" for i in range(20))
+    return f"a,town\n{rows}".encode(encoding)
+
+
+@pytest.mark.parametrize(
+    "names", [("Tromsø", "Bodø"), ("Málaga", "A Coruña"), ("µg/m³", "£5"), ("Gießen", "São João")]
+)
+def test_windows_1252_needs_no_setting(names, shell):
+    path = shell.write("data.csv", towns(names, "cp1252"))
+    assert set(somcli.train(path, {"input": {"label": "town"}}).labels.classes) == set(names)
+
+
+@pytest.mark.parametrize(
+    ("names", "encoding"),
+    [
+        (("札幌", "京都"), "shift_jis"),
+        (("男", "女"), "gbk"),
+        (("Βόλος", "Χανιά"), "cp1253"),
+        (("Омск", "Уфа"), "cp1251"),
+        (("Wrocław", "Łomża"), "cp1250"),
+    ],
+)
+def test_another_encoding_is_named_with_its_line(names, encoding, shell):
+    path, source = shell.write("data.csv", towns(names, encoding)), {"label": "town"}
+    with pytest.raises(InputError, match=r"line 2: .*input\.encoding"):
+        somcli.train(path, {"input": source})
+    model = somcli.train(path, {"input": source | {"encoding": encoding}})
+    assert set(model.labels.classes) == set(names)
+
+
+def test_utf8_with_one_bad_byte(shell):
+    path = shell.write("data.csv", towns(("Nîmes", "Sète"), "utf-8") + b"1.5,S\xe8te\n")
+    with pytest.raises(InputError, match=r"line 2: .*input\.encoding"):
+        somcli.train(path, {"input": {"label": "town"}})
+    with pytest.raises(InputError, match="line 22"):
+        somcli.train(path, {"input": {"label": "town", "encoding": "utf-8"}})
+
+
+def test_a_workbook_with_merges_errors_a_title_and_a_hidden_sheet(shell):
+    book = openpyxl.Workbook()
+    rows = [["Trial 4"], [], ["site", "a", "b"], ["north", 1.5, 2], [None, 2.5, "3"], []]
+    for row in *rows, ["#REF!"] * 3, ["south, upper", 1e-7, 4], ["Total", 4, 9]:
+        book.active.append(row)
+    book.active.merge_cells("A4:A5")
+    book.create_sheet("lookup").append([1, 2])
+    book["lookup"].sheet_state = "hidden"
+    book.save("data.xlsx")
+    with pytest.raises(InputError, match=r"line 9: .*totals"):
+        somcli.train("data.xlsx")
+    model = somcli.train("data.xlsx", {"input": {"id": "site", "totals_row": True}})
+    found = model.map("data.xlsx", filled=True)
+    assert found["site"].tolist() == ["north", "north", None, "south, upper"]
+    assert found.filled[[0, 1, 3]].tolist() == [[1.5, 2], [2.5, 3], [1e-7, 4]]
+
+
+def test_som_pak_names_weights_and_fixed_rows(shell):
+    path = shell.write("a.dat", "2\n#n wet dry\n0 x low weight=3\n8 1 #5\n")
+    model = somcli.train(path, {"map": {"size": [1, 1]}, "input": {"label": "label"}})
+    assert (model.features, model.weights.ravel().tolist()) == (["wet", "dry"], [2, 1])
+    assert model.labels.classes == ["#5", "low"]
+    with pytest.raises(InputError, match=r"line 3.*fixed="):
+        somcli.train(shell.write("b.dat", "1\n1\n2 fixed=1,1\n"))
+
+
+def test_a_format_that_is_not_read_is_named(shell):
+    savemat("a.mat", {"x": VALUES})
+    with h5py.File("b.h5", "w", userblock_size=512) as file:
+        file["x"] = VALUES.T
+    with open("b.h5", "r+b") as stream:
+        stream.write(b"MATLAB 7.3 MAT-file")
+    with h5py.File("c.h5", "w") as file:
+        file.update({"matrix/barcodes": [b"A"], "matrix/indptr": [0, 1], "matrix/data": [1]})
+    with h5py.File("d.h5", "w") as file:
+        file["frame/table"] = pd.DataFrame(VALUES).to_records()
+        file["frame"].attrs["pandas_type"] = "frame_table"
+    shell.write("e.las", "# a well\n~Version\nVERS. 2.0\n~A\n1 2\n")
+    shell.write("f.tab", "a\tb\nc\tc\n\tclass\n1\t2\n")
+    names = "MATLAB", "MATLAB", "10x", "pandas store", "LAS well log", "Orange"
+    for path, name in zip(sorted(shell.folder.iterdir()), names, strict=True):
+        with pytest.raises(InputError, match=name):
+            somcli.train(path)
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_ranks_share_text_whatever_its_cells_hold(is_late, shell, rng):
+    frame = pd.DataFrame(rng.random((200_000, 2)), columns=["a", "b"]).assign(note="a, b")
+    frame.loc[30_000 if is_late else len(frame) :, "note"] = "1,2,x\n3,4,y\n5,6,z"
+    frame.to_csv("data.csv", index=False, encoding="utf-8-sig")
+    config = shell.config("data.csv", map={"size": [3, 3]}, training={"epochs": 2})
+    subprocess.run(["mpiexec", "-n", "3", "somcli", "train", config, "--mpi"], check=True)
+    assert np.array_equal(somcli.load("som.h5").weights, somcli.train(config=config).weights)

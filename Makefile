@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 EXAMPLES := $(patsubst configs/%.yaml,out/%.h5,$(wildcard configs/*.yaml))
 
-.PHONY: demo test examples bench gallery reference clean $(EXAMPLES)
+.PHONY: demo test test-lowest examples bench gallery reference clean $(EXAMPLES)
 .SECONDARY:
 
 $(BIN)/python:
@@ -35,6 +35,13 @@ test: $(VENV)/.has-dev
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest --numprocesses auto
 
+# The same tests, with the oldest release of each library that pyproject.toml allows.
+test-lowest:
+	$(PYTHON) -m venv .venv-lowest
+	$(PYTHON) tests/lowest_versions.py > .venv-lowest/constraints.txt
+	.venv-lowest/bin/python -m pip install --quiet -c .venv-lowest/constraints.txt --editable '.[dev]'
+	.venv-lowest/bin/pytest --numprocesses auto
+
 # ONLY=batch,online picks tables; `python -m benchmarks --help` lists them.
 bench: $(VENV)/.has-dev $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks $(ONLY)
@@ -42,7 +49,8 @@ bench: $(VENV)/.has-dev $(VENV)/.has-bench
 gallery: examples
 	PATH="$(abspath $(BIN)):$$PATH" sh docs/gallery.sh
 
-reference: $(VENV)/.has-plot
+reference: $(VENV)/.has-dev
+	$(BIN)/python docs/write_python.py > docs/python.md
 	$(BIN)/python docs/write_commands.py > docs/commands.md
 
 clean:

@@ -10,7 +10,6 @@ import sys
 import h5py
 import numpy as np
 import pandas as pd
-import pandas as pd
 import pytest
 import xarray as xr
 
@@ -205,11 +204,12 @@ def test_short_commands_import_nothing_heavy(shell, data):
         assert not unwanted & {line.rpartition("|")[2].strip() for line in log.splitlines()}
 
 
-def test_the_command_reference_is_current():
+@pytest.mark.parametrize("page", ["commands", "python"])
+def test_the_reference_is_current(page):
     written = subprocess.check_output(
-        [sys.executable, ROOT / "docs" / "write_commands.py"], text=True
+        [sys.executable, ROOT / "docs" / f"write_{page}.py"], text=True
     )
-    assert written == (ROOT / "docs" / "commands.md").read_text(), "run: make reference"
+    assert written == (ROOT / "docs" / f"{page}.md").read_text(), "run: make reference"
 
 
 def test_every_config_key_is_documented():

@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from somcli.analysis.sources import Source
-from somcli.backends.base import Search
-from somcli.backends.devices import backend_for
+from somcli.backends.devices import search_for
+from somcli.backends.search import Search
 from somcli.core.arrays import RowBlock, block_rows, positions
 from somcli.core.mpi import Share
 from somcli.core.threads import in_order
@@ -40,7 +40,7 @@ class Mapper:
         """`width` is how many values the caller will build for each row."""
         self._model, self._second = model, second
         self._width = max(width, len(model.features) if model.pipeline.categories else 0)
-        self._search_type = backend_for(device).search_type
+        self._search_type = search_for(device)
         self._unseen: list[int] = []
 
     def each(

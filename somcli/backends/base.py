@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from somcli.core.arrays import Array, Pick, RowBlock, spans
+from somcli.backends.search import Search
+from somcli.core.arrays import Array, Pick, spans
 from somcli.core.metric import Metric
 from somcli.core.threads import run_all
 from somcli.dataset.chunks import Chunk
@@ -19,22 +20,6 @@ from somcli.lattice.neighborhoods import Neighborhood
 from somcli.lattice.smoothing import smooth
 
 Look = Callable[[Chunk, Pick, Nearest], None]
-
-
-class Search(ABC):
-    """Exact nearest nodes under one set of weights. Threads may share it."""
-
-    def __init__(self, weights: Array, metric: Metric, expected_rows: int) -> None:
-        """`expected_rows` tells how much preparation will pay."""
-        self.weights, self.metric = np.ascontiguousarray(weights, float), metric
-
-    @abstractmethod
-    def find(self, rows: RowBlock, *, distance: bool = True, second: bool = False) -> Nearest:
-        """For float32 rows."""
-
-    def find_all(self, rows: RowBlock) -> Nearest:
-        """Both nodes and the distance, with all of the device."""
-        return self.find(rows, second=True)
 
 
 class Backend(ABC):

@@ -12,7 +12,7 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
 # script, and the letters of Central Europe.
 _GARBLED = re.compile(
     r"[ÂÃÄÅ][^\0-\x7fÀ-ÿ]|[^\0-\x7f]{3}|ƒ|(?<![A-Za-z])[^\0-\x7f\xa0]{2}(?![A-Za-z])"
-    r"|[a-zà-ÿ][³¹¾¿][a-zà-ÿ]|£[a-zà-ÿ]{2}|[Ž‹ˆ‰Œ][@-`{-~]"
+    r"|[a-zà-ÿ][³¹¾¿][a-zà-ÿ]|£[a-zà-ÿ]{2}|[Ž\u2039\u02c6‰Œ][@-`{-~]"
 )
 
 

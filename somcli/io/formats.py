@@ -12,7 +12,7 @@ from somcli.config.values import ConfigError
 from somcli.core.files import STANDARD
 from somcli.errors import InputError, suggest
 from somcli.io.streams import COMPRESSIONS, ByteSource
-from somcli.io.table import Table, reading
+from somcli.io.table import Table, opening_of, reading
 
 _EXTENSIONS = {
     "hdf5": (".h5", ".hdf5", ".hdf", ".he5", ".h5ad"),
@@ -68,8 +68,10 @@ _KEYS = {
 
 
 def format_named(path: str) -> str:
-    suffixes = [suffix for suffix in Path(path.lower()).suffixes if suffix not in COMPRESSIONS]
-    return next((k for k, ends in _EXTENSIONS.items() if set(suffixes[-1:]) & set(ends)), "text")
+    stem, suffix = os.path.splitext(path.lower())
+    if suffix in COMPRESSIONS:
+        return format_named(stem)
+    return next((name for name, suffixes in _EXTENSIONS.items() if suffix in suffixes), "text")
 
 
 def _start_of(path: str) -> bytes:
@@ -93,7 +95,8 @@ class DataFile:
 
     def open(self, options: Reading, like: Table | None = None) -> Table:
         """`like` is the table before, whose layout a text file may share."""
-        for name, start in _NOT_READ.items() if options.skip is None else ():
+        is_like = like is not None and like.opening == opening_of(self._start)
+        for name, start in _NOT_READ.items() if options.skip is None and not is_like else ():
             if re.match(start, self._start):
                 raise InputError(
                     f"{self.path} is {name}, which somcli does not read. "
@@ -138,11 +141,7 @@ def expand(patterns: Iterable[str], folder: Path = Path()) -> list[str]:
             paths += parts
         elif path.exists():
             paths.append(str(path))
-        elif matches := [
-            str(folder / match)
-            for match in sorted(glob.glob(pattern, root_dir=folder, recursive=True))
-            if (folder / match).is_file()
-        ]:
+        elif matches := _matching_files(pattern, folder):
             paths += matches
         else:
             beside = os.listdir(path.parent) if path.parent.is_dir() else []
@@ -150,3 +149,8 @@ def expand(patterns: Iterable[str], folder: Path = Path()) -> list[str]:
             fix = hint if hint.startswith("Did") else "Check the path."
             raise InputError(f"{path}: no such file. {fix}")
     return paths
+
+
+def _matching_files(pattern: str, folder: Path) -> list[str]:
+    found = sorted(glob.glob(pattern, root_dir=folder, recursive=True))
+    return list(filter(os.path.isfile, (str(folder / match) for match in found)))

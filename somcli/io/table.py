@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import zlib
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
@@ -57,7 +58,7 @@ class Table(ABC):
     channels: Mapping[int, str] = {}  # the detector that measured it
     aliases: Mapping[int, str] = {}
     units: Mapping[int, str] = {}
-    opening = 0  # a checksum of a text file's first line
+    opening: int | None = None  # a checksum of a text file's first line
     notes: Sequence[str] = ()  # what was inferred about the file
 
     @cached_property
@@ -97,6 +98,10 @@ class Table(ABC):
 
 def folded(name: str) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
+
+
+def opening_of(start: bytes) -> int:
+    return zlib.crc32(start.partition(b"\n")[0].strip())
 
 
 def default_names(count: int) -> list[str]:

@@ -4,7 +4,6 @@ import csv
 import io
 import logging
 import re
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -26,7 +25,7 @@ from somcli.io.dialect import SPACES, OpenQuote, rows_of, sniff, undoubled
 from somcli.io.layout import Layout, Row
 from somcli.io.lines import BLANK, Lines, TextSource, count_of
 from somcli.io.streams import ByteSource
-from somcli.io.table import Block, BlockReader, Kind, Table, has_no_name, reading
+from somcli.io.table import Block, BlockReader, Kind, Table, has_no_name, opening_of, reading
 from somcli.kernels.text import squeeze
 
 log = logging.getLogger("somcli")
@@ -43,7 +42,7 @@ def open_table(source: ByteSource, options: Reading, like: Table | None) -> Tabl
 class TextTable(Table):
     def __init__(self, text: TextSource, options: Reading, like: Table | None = None) -> None:
         self._text, self.source, self._given = text, text.name, options
-        self.opening = zlib.crc32(text.head.partition(b"\n")[0].strip())
+        self.opening = opening_of(text.head)
         self._separator: str
         self._layout: Layout
         if isinstance(like, TextTable) and like._is_laid_out_as(text, options):

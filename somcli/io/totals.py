@@ -26,8 +26,10 @@ def ends_in_sums(values: Array) -> bool:
         return False
     values = np.where(np.isfinite(values[:, :20]), values[:, :20], 0)
     sums, stated = values[:-1].sum(axis=0), values[-1]
-    telling = (stated != 0) & (np.abs(sums) > np.abs(values[:-1]).max(axis=0))
     agree = np.abs(sums - stated) <= 1e-4 * np.abs(stated)
+    if np.count_nonzero(agree) < 2:
+        return False
+    telling = (stated != 0) & (np.abs(sums) > np.abs(values[:-1]).max(axis=0))
     return bool(telling.sum() >= 2 and agree[telling].all())
 
 

@@ -13,15 +13,7 @@ import numpy as np
 
 from somcli.core.arrays import Array
 from somcli.kernels.distance import is_angular
-from somcli.kernels.layout import (
-    CORRELATION,
-    Geometry,
-    Pending,
-    Profile,
-    Reached,
-    Scope,
-    Steps,
-)
+from somcli.kernels.layout import CORRELATION, Geometry, Pending, Profile, Reached, Scope, Steps
 from somcli.kernels.loader import inline, kernel
 from somcli.kernels.loader.cpu import GROUP, LANES
 from somcli.kernels.neighbours import reach_out

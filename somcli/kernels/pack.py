@@ -6,14 +6,7 @@ import numpy as np
 
 from somcli.core.arrays import Array
 from somcli.kernels.distance import count_present, direction, has_products, is_angular
-from somcli.kernels.layout import (
-    CORRELATION,
-    INCOMPLETE,
-    NO_NODE,
-    QUANTUM,
-    Codebook,
-    Packed,
-)
+from somcli.kernels.layout import CORRELATION, INCOMPLETE, NO_NODE, QUANTUM, Codebook, Packed
 from somcli.kernels.loader import inline, kernel
 from somcli.kernels.loader.cpu import LANES
 from somcli.kernels.simd import (

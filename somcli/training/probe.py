@@ -1,7 +1,7 @@
 """The errors during training, measured on a fixed, even sample of the rows."""
 
-from somcli.backends.base import Search
 from somcli.backends.map_errors import errors_of
+from somcli.backends.search import Search
 from somcli.dataset.dataset import Dataset
 from somcli.lattice import Lattice
 

@@ -6,12 +6,7 @@ import numpy as np
 
 from somcli.core.arrays import Array
 from somcli.core.metric import Metric
-from somcli.kernels.layout import (
-    QUANTUM,
-    Codebook,
-    Tiles,
-    tiled,
-)
+from somcli.kernels.layout import QUANTUM, Codebook, Tiles, tiled
 from somcli.kernels.loader.cpu import LANES
 from somcli.kernels.pack import pack_points
 from somcli.kernels.rows import standardize

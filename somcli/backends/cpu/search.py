@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from somcli.backends.base import Search
 from somcli.backends.cpu.codebook import build_codebook
 from somcli.backends.cpu.scratch import scratch_for
 from somcli.backends.cpu.sparse import build_sparse_codebook, find_sparse
+from somcli.backends.search import Search
 from somcli.core.arrays import Array, RowBlock, dense, spans
 from somcli.core.metric import Metric
 from somcli.core.threads import in_order

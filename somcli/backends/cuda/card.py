@@ -1,17 +1,17 @@
 """The card that this process uses."""
 
-import os
 import threading
 from functools import cache
 from typing import Any
 
 import torch
+import triton
 
 from somcli.core.arrays import Array
 from somcli.errors import InputError, option
 
 # Triton's interpreter runs the same kernels on the CPU, slowly, for tests.
-INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+INTERPRETED = triton.knobs.runtime.interpret
 _INTERPRETER_MEMORY = 1 << 30
 
 launching = threading.Lock()  # Triton does not promise that threads can launch side by side

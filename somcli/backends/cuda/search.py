@@ -8,12 +8,12 @@ import numpy as np
 import torch
 import triton
 
-from somcli.backends.base import Search
 from somcli.backends.cpu.codebook import compact_order
 from somcli.backends.cpu.search import blank
 from somcli.backends.cuda import kernels
 from somcli.backends.cuda.card import card, launching, upload, usable_bytes
 from somcli.backends.cuda.screen import TILE, Screen
+from somcli.backends.search import Search
 from somcli.core.arrays import Array, RowBlock, dense, spans
 from somcli.core.metric import FLAT, Metric
 from somcli.kernels.layout import Nearest

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+import somcli
 from benchmarks.workloads import LARGE_WORKLOADS, WORKLOADS, generate
 
 FOLDER = Path("build/bench").resolve()
@@ -80,6 +81,26 @@ def alone(function, *arguments):
 
 def geometric_mean(values):
     return float(np.exp(np.mean(np.log(values))))
+
+
+def ratios_line(ratios):
+    return f"{geometric_mean(ratios):.1f}x, from {min(ratios):.1f} to {max(ratios):.1f}"
+
+
+def real_file(name):
+    """None without SOMCLI_REAL_DATA. It may lie at any depth there, or in more-data beside it."""
+    folder = os.environ.get("SOMCLI_REAL_DATA")
+    folders = [Path(folder), Path(folder).with_name("more-data")] if folder else []
+    return next((path for folder in folders for path in folder.rglob(name)), None)
+
+
+def standard_rows(path, **source):
+    """A file's rows as z-scores, for peers that take only arrays."""
+    config = {"input": source, "map": {"size": [1, 1]}, "training": {"epochs": 1}}
+    model = somcli.train(path, config)
+    rows = model.map(path, filled=True).filled
+    rows = rows[~np.isnan(rows).any(axis=1)]
+    return ((rows - rows.mean(0)) / np.where(rows.std(0) > 0, rows.std(0), 1)).astype(np.float32)
 
 
 def table(title, *columns):

@@ -8,20 +8,20 @@ import numpy as np
 import somcli
 from benchmarks.common import best_of, rows_of, setting, table
 from benchmarks.workloads import WORKLOADS, Workload, generate
+from somcli.backends import base
 from somcli.core.threads import thread_count
-from somcli.training import batch
 
 
 def _seconds(rows, config):
     """The whole training, and its share that went on smoothing."""
-    smoothing, smooth = [], batch.smooth
+    smoothing, smooth = [], base.smooth
 
     def timed(*arguments, **options):
         seconds, result = best_of(lambda: smooth(*arguments, **options), 1)
         smoothing.append(seconds)
         return result
 
-    with mock.patch.object(batch, "smooth", timed):
+    with mock.patch.object(base, "smooth", timed):
         seconds, _ = best_of(lambda: (smoothing.clear(), somcli.train(rows, config)), 3, 4)
     return seconds, sum(smoothing) / seconds
 

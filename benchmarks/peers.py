@@ -1,9 +1,7 @@
-"""The library beside fastersom, MiniSom and NumbaSOM."""
+"""The library beside fastersom, faiss, scikit-learn, MiniSom and NumbaSOM."""
 
 import contextlib
 import io
-import os
-from pathlib import Path
 
 import numpy as np
 
@@ -12,10 +10,12 @@ from benchmarks.common import (
     alone,
     best_of,
     fastersom_for,
-    geometric_mean,
     peak_megabytes,
+    ratios_line,
+    real_file,
     rows_of,
     setting,
+    standard_rows,
     table,
 )
 from benchmarks.workloads import WORKLOADS
@@ -23,95 +23,95 @@ from benchmarks.workloads import WORKLOADS
 _STEPS = 200_000
 
 
-def errors_of(weights, rows, grid):
-    """Any tool's weights, measured in the one way."""
-    config = setting(grid, init=np.asarray(weights, float).reshape(*grid, -1), epochs=0)
-    model = somcli.train(rows, config)
-    return model.quantization_error, model.topographic_error
-
-
-def _measure(tool, rows, grid):
-    """Seconds to train, seconds to map, peak megabytes and the weights."""
-    rows = rows_of(rows) if isinstance(rows, str) else rows
-    if tool == "fastersom":
-        seconds, model = best_of(lambda: fastersom_for(grid).fit(rows))
-        return seconds, best_of(lambda: model.predict(rows))[0], peak_megabytes(), model.weights_
-    seconds, model = best_of(lambda: somcli.train(rows, setting(grid, sampling=tool)), 4)
-    return seconds, best_of(lambda: model.map(rows), 4)[0], peak_megabytes(), model.weights
-
-
-def _compare(title, cases):
-    row = table(
-        title, "Data", "Tool", "Train, s", "Ratio", "Map, s", "Ratio", "Peak MB", "QE", "TE"
-    )
-    ratios = {"all": [], "auto": [], "map": []}
-    for name, (rows, grid) in cases.items():
-        peer = None
-        for tool in "fastersom", "all", "auto":
-            train, place, peak, weights = alone(_measure, tool, rows, grid)
-            peer = peer or (train, place)
-            ours = tool != "fastersom"
-            quantization, topographic = errors_of(
-                weights, rows_of(rows) if isinstance(rows, str) else rows, grid
-            )
-            times = [train, f"{peer[0] / train:.1f}x" * ours]
-            times += ["", ""] if tool == "auto" else [place, f"{peer[1] / place:.1f}x" * ours]
-            row(
-                "" if ours else name,
-                f"somcli, `{tool}`" if ours else tool,
-                *times,
-                peak,
-                f"{quantization:.4g}",
-                f"{topographic:.3f}",
-            )
-            ratios.get(tool, []).append(peer[0] / train)
-            ratios["map"] += [peer[1] / place] * (tool == "all")
-    print(
-        "\nGeometric means: "
-        + ", ".join(f"`{k}` {geometric_mean(v):.1f}x" for k, v in ratios.items())
-    )
-
-
-def batch():
-    _compare("Batch training and mapping", {name: (name, w.grid) for name, w in WORKLOADS.items()})
-
-
-def real():
-    """SOMCLI_REAL_DATA names a folder that holds the three files, at any depth."""
+def _cases():
+    """Each one's rows, or the name of its workload, and its map's size."""
     from skimage import data, util
 
     patches = util.view_as_windows(data.astronaut(), (5, 5, 3)).reshape(-1, 75).astype(np.float32)
-    pixels = rows_of("pixels")[:123_457, :29]
-    cases = {
-        "image patches": (patches, (25, 25)),
-        "sorted, odd sizes": (pixels[pixels[:, 0].argsort()], (17, 23)),
-    }
+    real = {"image patches": (patches, (25, 25))}
     files = {
         "mnist_5k.csv.gz": (15, 15),
         "ff_preprocessed.fcs": (10, 10),
         "world_cities.csv": (40, 40),
     }
-    for name, grid in files.items() if "SOMCLI_REAL_DATA" in os.environ else ():
-        rows = standard_rows(next(Path(os.environ["SOMCLI_REAL_DATA"]).rglob(name)))
-        cases[name] = rows.astype(np.float32), grid
-    _compare("Other data", cases)
+    for name, grid in files.items():
+        if path := real_file(name):
+            real[name] = standard_rows(path), grid
+    return {
+        "The workloads": {name: (name, w.grid) for name, w in WORKLOADS.items()},
+        "Real data": real,
+    }
 
 
-def standard_rows(path):
-    """A file's complete rows as z-scores, for peers that take only arrays."""
-    model = somcli.train(path, {"map": {"size": [1, 1]}, "training": {"epochs": 1}})
-    rows = model._data.pipeline.to_scaled(model.map(path, filled=True).filled)
-    return rows[~np.isnan(rows).any(axis=1)]
+def _compare(title, measure, peers):
+    """`measure(tool, rows, grid)` gives seconds, and runs in a process of its own."""
+    row = table(title, "Data", *(f"{peer}, s" for peer in peers), "somcli, s", "Ratio", "Peak MB")
+    lines = []
+    for group, cases in _cases().items():
+        ratios = []
+        for name, case in cases.items():
+            *theirs, (ours, peak) = (alone(_timed, measure, t, *case) for t in (*peers, "somcli"))
+            ratios.append(min(theirs)[0] / ours)
+            row(name, *(seconds for seconds, _ in theirs), ours, f"{ratios[-1]:.1f}x", peak)
+        lines.append(f"{group}: {ratios_line(ratios)}.")
+    print("\n" + " ".join(lines))
+
+
+def _timed(measure, tool, rows, grid):
+    work = measure(tool, rows_of(rows) if isinstance(rows, str) else rows, grid)
+    return best_of(work, 7, 4)[0], peak_megabytes()
+
+
+def _by_default(tool, rows, grid):
+    if tool == "somcli":
+        return lambda: somcli.train(rows, {"map": {"size": list(grid)}})
+    from fastersom import SOM
+
+    return lambda: SOM(*grid).fit(rows)
+
+
+def _ten_epochs(tool, rows, grid):
+    if tool == "somcli":
+        return lambda: somcli.train(rows, setting(grid, sampling="all"))
+    return lambda: fastersom_for(grid).fit(rows)
+
+
+def _nearest(tool, rows, grid):
+    model = somcli.train(rows, {"input": {"scale": "none"}, "map": {"size": list(grid)}})
+    nodes = model.node_weights.astype(np.float32)
+    if tool == "somcli":
+        return lambda: model.map(rows)
+    if tool == "faiss":
+        import faiss
+
+        index = faiss.IndexFlatL2(rows.shape[1])
+        index.add(nodes)
+        return lambda: index.search(rows, 1)
+    from sklearn.cluster import KMeans
+
+    peer = KMeans(len(nodes), init=nodes, n_init=1, max_iter=1).fit(nodes)
+    return lambda: peer.predict(rows)
+
+
+def defaults():
+    _compare("Training, both on their defaults but for the size", _by_default, ["fastersom"])
+
+
+def batch():
+    _compare("Ten epochs over every row", _ten_epochs, ["fastersom"])
+
+
+def mapping():
+    _compare("Each row's nearest node", _nearest, ["faiss", "KMeans"])
 
 
 def _online(tool, name):
-    """Steps a second, peak megabytes and the weights."""
     rows, grid = rows_of(name)[:50_000].copy(), WORKLOADS[name].grid
     if tool == "somcli":
-        seconds, model = best_of(
+        seconds, _ = best_of(
             lambda: somcli.train(rows, setting(grid, algorithm="online", steps=_STEPS)), 3, 5
         )
-        return _STEPS / seconds, peak_megabytes(), model.weights
+        return _STEPS / seconds
     if tool == "MiniSom":
         from minisom import MiniSom
 
@@ -120,37 +120,26 @@ def _online(tool, name):
         )  # freeing this stops malloc from returning MiniSom's temporaries each step
         peer = MiniSom(*grid, rows.shape[1], sigma=min(grid) / 4, random_seed=0)
         peer.random_weights_init(rows)
-        return (
-            5000 / best_of(lambda: peer.train(rows, 5000), 1)[0],
-            peak_megabytes(),
-            peer.get_weights(),
-        )
+        return 5000 / best_of(lambda: peer.train(rows, 5000), 1)[0]
     from numbasom import SOM
 
     with contextlib.redirect_stdout(io.StringIO()):
         SOM(grid).train(rows, 10)
-        seconds, weights = best_of(lambda: SOM(grid).train(rows, 20_000), 2, 3)
-    return 20_000 / seconds, peak_megabytes(), weights
+        seconds, _ = best_of(lambda: SOM(grid).train(rows, 20_000), 2, 3)
+    return 20_000 / seconds
 
 
 def online():
+    peers = "MiniSom", "NumbaSOM"
     row = table(
-        "Online training", "Data", "Tool", "Steps a second", "somcli's ratio", "Peak MB", "QE", "TE"
+        "Online steps a second", "Data", "somcli", *(c for p in peers for c in (p, "Ratio"))
     )
-    ratios = []
-    for name, workload in WORKLOADS.items():
-        results = {tool: alone(_online, tool, name) for tool in ("somcli", "MiniSom", "NumbaSOM")}
-        for tool, (rate, peak, weights) in results.items():
-            errors = errors_of(weights, rows_of(name)[:50_000], workload.grid)
-            ratio = f"{results['somcli'][0] / rate:.1f}x" * (tool != "somcli")
-            row(
-                name * (tool == "somcli"),
-                tool,
-                rate,
-                ratio,
-                peak,
-                f"{errors[0]:.4g}",
-                f"{errors[1]:.3f}",
-            )
-        ratios.append(results["somcli"][0] / results["MiniSom"][0])
-    print(f"\nGeometric mean beside MiniSom: {geometric_mean(ratios):.0f}x")
+    ratios = {peer: [] for peer in peers}
+    for name in WORKLOADS:
+        ours, cells = alone(_online, "somcli", name), []
+        for peer in peers:
+            rate = alone(_online, peer, name)
+            ratios[peer].append(ours / rate)
+            cells += rate, f"{ours / rate:.1f}x"
+        row(name, ours, *cells)
+    print("\n" + " ".join(f"{peer}: {ratios_line(ratios[peer])}." for peer in peers))

@@ -100,3 +100,25 @@ def umatrix(weights, edges, metric):
         lengths[a].append(length)
         lengths[b].append(length)
     return np.array([np.mean(own) for own in lengths])
+
+
+def refining_step(rows, weights, adjacent, strengths, tension, metric="euclidean"):
+    """One epoch from rest, as docs/method.md gives it, where every node is a candidate."""
+    smoothing, pull, contest = strengths
+    force, mass = np.zeros_like(weights), np.zeros(len(weights))
+    for row in rows:
+        present = ~np.isnan(row)
+        squares = distances(row[present], weights[:, present], metric) ** 2
+        best, second = np.argsort(squares)[:2]
+        near = (squares[second] - 0.4 * squares[best]) / (squares - 0.4 * squares[best] + 1e-300)
+        near[best] = 0
+        allies, rivals = near**4 * adjacent[best], near**4 * ~adjacent[best]
+        share = rivals.sum() / (allies.sum() + rivals.sum())
+        stake = contest * math.sqrt(share * (1 - share))
+        pulls = (stake + pull) * allies / allies.sum() - stake * rivals / rivals.sum()
+        pulls += smoothing * near * adjacent[best]
+        pulls[best] = 1
+        force += pulls[:, None] * np.nan_to_num(row - weights)
+        mass += np.abs(pulls)
+    force += tension * (adjacent @ weights - adjacent.sum(axis=1)[:, None] * weights)
+    return weights + force / (mass + tension * adjacent.sum(axis=1))[:, None]

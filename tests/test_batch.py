@@ -156,13 +156,6 @@ def test_sampling_keeps_a_rare_population(seed):
     assert model.hits.ravel()[np.unique(model.map(rows[:200]).node)].sum() == 200
 
 
-def test_defaults_spend_the_topographic_allowance(rng):
-    rows = blobs(rng, 1500, 6)
-    tuned, fixed = somcli.train(rows), somcli.train(rows, {"training": {"radius": {"end": 1.2}}})
-    assert 0.07 < tuned.topographic_error <= 0.10
-    assert tuned.quantization_error < fixed.quantization_error
-
-
 @pytest.mark.parametrize(
     "grid",
     [

@@ -121,6 +121,24 @@ def test_close_coordinates_are_distinct_and_a_lone_map_asks_for_its_rows():
         somcli.train(temperatures()[0, 0])
 
 
+def test_stations_and_levels_go_by_their_coordinates(shell):
+    places = {"lat": ("site", [50.0, 51, 52]), "lon": ("site", [-1.0, 0, 1]), "level": 500.0}
+    rain = xr.DataArray(ROWS, places, ["time", "site"], name="rain")
+    somcli.train(rain, SMALL).save("m.h5")
+    model = somcli.load("m.h5")
+    assert np.array_equal(seen(model, rain[:, ::-1]), ROWS)
+    for other in rain.assign_coords(lat=rain.lat + 9), rain.assign_coords(level=850.0):
+        with pytest.raises(InputError, match=r"lacks the point|at level 850"):
+            model.map(other)
+
+
+def test_later_files_are_held_to_one_another(shell):
+    for name, channels in ("0", "ABC"), ("1", ["A:CD4", "B", "C"]), ("2", ["A:CD8", "B", "C"]):
+        shell.write(f"{name}.fcs", fcs_bytes(CELLS, channels))
+    with pytest.raises(InputError, match=r"CD8 on A, where 1\.fcs has CD4"):
+        somcli.train("?.fcs")
+
+
 def test_position_counts_only_features(shell):
     frame = pd.DataFrame(ROWS, columns=list("abc"))
     frame.to_csv("indexed.csv")

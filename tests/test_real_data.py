@@ -110,7 +110,7 @@ def test_every_file_trains_and_maps_with_the_defaults(real_data):
             assert np.array_equal(
                 np.bincount(nodes[nodes >= 0], minlength=model.hits.size), model.hits.ravel()
             )
-            assert model.topographic_error <= 0.10, path.name
+            assert model.topographic_error <= 0.15, path.name
             shapes[path.name] = len(nodes), len(model.features)
     assert (
         shapes.items()

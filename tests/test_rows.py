@@ -27,6 +27,7 @@ BODY = "".join(",".join(map(str, row)) + "\n" for row in VALUES.tolist())
         "350.5,700.25,420.5,910.75",
         "10,20,30,40",
         "7,2,5,3",
+        "# 1.5,5.25,6.5,2.5",
         "1.5,bdl,2.5,3.5",
         "30,3,ash,elm",
     ],
@@ -35,7 +36,7 @@ def test_a_doubtful_first_row_is_asked_about(first, shell):
     path = shell.write("data.csv", f"{first}\n{BODY}")
     with pytest.raises(InputError, match=r"line 1: .*input\.header"):
         somcli.train(path)
-    assert values_read(path, header=True)[0] == first.split(",")
+    assert values_read(path, header=True)[0] == first.lstrip("# ").split(",")
 
 
 @given(st.integers(0, 10**6), st.integers(1, 8), st.sampled_from([0, 1, 3]))
@@ -62,6 +63,11 @@ def test_rows_above_a_row_of_words_are_not_passed_over(header, shell):
         somcli.train(
             shell.write("data.csv", f"{header}1.5,,,\n,,2.5,\nERR1,ERR2,ERR3,ERR4\n{BODY}")
         )
+
+
+def test_ditto_marks_swallow_no_rows(shell):
+    with pytest.raises(InputError, match="line 3: a quote opens"):
+        somcli.train(shell.write("data.csv", 'a,b,c\n1,2,x\n3,5,"\n5,1,y\n7,9,"\n2,2,z\n'))
 
 
 def test_spaces_in_text_with_no_header_and_empty_cells(shell):

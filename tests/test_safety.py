@@ -320,3 +320,9 @@ def test_odd_output_names(shell):
     model.map_to_file("data.csv", "out.h5", carry=[".", "a/b"])
     with h5py.File("out.h5") as file:
         assert [file[name].asstr()[1] for name in list(file)[:2]] == ["3.5", "4"]
+
+
+def test_a_checkpoint_takes_no_other_files_place(shell, model):
+    for path in "data.csv", model:
+        with pytest.raises(somcli.InputError, match="is no checkpoint"):
+            somcli.train("data.csv", checkpoint=path)

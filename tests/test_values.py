@@ -8,6 +8,7 @@ import netCDF4
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from scipy import sparse
 
 import somcli
@@ -145,6 +146,19 @@ def test_hdf5_that_cannot_be_read_says_why(shell):
             b"open for writing"
             in subprocess.run([sys.executable, "-c", check], capture_output=True).stderr
         )
+
+
+def test_xarray_gives_what_its_file_does(shell):
+    with netCDF4.Dataset("a.nc", "w") as file:
+        file.createDimension("time", 3), file.createDimension("x", 2)
+        file.createVariable("v", "i2", ("time", "x"))[:] = [[500, 900], [2000, 2001], [600, 700]]
+        file["v"].setncatts({"scale_factor": 0.01, "valid_range": np.int16([500, 2000])})
+    assert np.array_equal(*(values_read(data)[1] for data in ("a.nc", xr.load_dataset("a.nc"))))
+
+
+def test_a_frames_own_na_is_a_class():
+    frame = pd.DataFrame({"a": [1.5, 2, 9], "region": ["NA", None, "EU"]})
+    assert somcli.train(frame, {"input": {"label": "region"}}).labels.classes == ["EU", "NA"]
 
 
 def test_masks_on_every_path(rng):

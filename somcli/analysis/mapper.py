@@ -23,7 +23,7 @@ log = logging.getLogger("somcli")
 Result = TypeVar("Result")
 # Picks more numeric columns, and more of any type, to read beside the map's own.
 Wanted = Callable[[Match], tuple[Sequence[int], Sequence[int]]]
-_Job = tuple[Callable[[], Selected], Search, Sequence[str]]
+_Job = tuple[Callable[[], Selected], Search]
 _WIDE = 128  # values a row, past which a table's own blocks would take too much memory
 
 
@@ -67,12 +67,12 @@ class Mapper:
             search = search or self._search_type(model.scaled, model.metric, table.rough_rows)
             selection = Selection(match, model.pipeline.transform, missing, *wanted(match))
             for read in selection.blocks(Share()):
-                yield read and (read, search, missing)
+                yield read and (read, search)
 
     def _find(self, job: _Job) -> Found:
-        read, search, missing = job
+        read, search = job
         block, pipeline = read(), self._model.pipeline
-        categories = [coded(column, missing) for column in block.categories]
+        categories = [coded(column, block.no_category) for column in block.categories]
         for column, known in zip(categories, pipeline.categories, strict=True):
             is_unseen = (column.among(positions(known)) < 0) & (column.codes >= 0)
             self._unseen.append(int(np.sum(is_unseen)))
@@ -85,4 +85,4 @@ def _in_pieces(jobs: Iterable[_Job | None], size: int) -> Iterator[_Job | None]:
         if job is None:
             yield None
         else:
-            yield from ((read, *job[1:]) for read in job[0]().pieces(size))
+            yield from ((read, job[1]) for read in job[0]().pieces(size))

@@ -44,7 +44,6 @@ class Score(TypedDict):
 
 def score(model: MapData, sources: Iterable[Source]) -> Score:
     partial_errors, answers = PerThread(lambda: MapErrors(model.lattice)), node_answers(model)
-    missing = model.config.input.missing
     middle = model.scaled.mean(axis=0)
     pulls = _pulls(model, middle)
     if labels := model.labels:
@@ -62,7 +61,7 @@ def score(model: MapData, sources: Iterable[Source]) -> Score:
         node, sums = found.nearest.node, dict.fromkeys(_SUMS, 0.0)
         sums["rows"] = len(node)
         if labels and found.read.texts:
-            given = coded(found.read.texts[0], missing)
+            given = coded(found.read.texts[0], found.read.no_category)
             known = (given.codes >= 0) & (node >= 0)
             truth = given.among(classes)
             sums["labelled"], sums["unseen"] = known.sum(), (known & (truth < 0)).sum()

@@ -115,7 +115,9 @@ def summarize(
                 raise InputError(f"{found.read.where(bad[0])}: a weight is a number of at least 0.")
             values = np.hstack([values, found.read.numbers]) if weight and not columns else values
             group = (
-                coded(found.read.texts[0], ()) if by else Coded(np.zeros(len(node), np.int8), [""])
+                coded(found.read.texts[0], found.read.no_category)
+                if by
+                else Coded(np.zeros(len(node), np.int8), [""])
             )
             return (
                 np.where(node < 0, -1, unit_of[node]).astype(np.int32),

@@ -131,7 +131,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
 
 def _checked_weights(sample_weight: Any, rows: Any) -> Array:
-    if isinstance(sample_weight, int | float):
+    if np.isscalar(sample_weight):
         sample_weight = np.full(rows.shape[0], sample_weight)
     weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
     check_consistent_length(rows, weights)

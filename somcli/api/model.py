@@ -323,8 +323,10 @@ class Model:
         from somcli.analysis.summaries import summarize
 
         self._check(output, data, force)
-        write = output and summary_writer(self._data, os.fspath(output), bool(columns), raw=raw)
-        chosen = columns and _names(columns), by, statistics and _names(statistics)
+        write = output and summary_writer(
+            self._data, os.fspath(output), columns is not None, raw=raw
+        )
+        chosen = _names(columns) or None, by, _names(statistics)
         summary = summarize(self._data, self._open(data, reading), per, *chosen)
         if write:
             write(summary)
@@ -376,7 +378,7 @@ class Model:
         data = self._training_files() if data is None and kind == "mesh" else data
         self._check(output, data, force)
         sources = None if data is None else self._open(data, reading)
-        names = features and _names(features)
+        names = _names(features)
         return plot(
             self._data, kind, sources, output, dpi, features=names, image=image, path=path, ax=ax
         )
@@ -459,6 +461,6 @@ class Model:
         return [source_of(self._data, data, reading or {})]
 
 
-def _names(given: Collection[str]) -> list[str]:
+def _names(given: Collection[str] | None) -> list[str]:
     """One name stands for a list of one."""
-    return [given] if isinstance(given, str) else list(map(str, given))
+    return [given] if isinstance(given, str) else list(map(str, () if given is None else given))

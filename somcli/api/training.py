@@ -29,7 +29,7 @@ from somcli.io.table import Kind, Table
 from somcli.model import storage
 from somcli.model.data import MapData
 from somcli.model.provenance import Provenance, portable
-from somcli.training.checkpoint import Checkpoint
+from somcli.training.checkpoint import Checkpoint, owner_of
 from somcli.training.job import Job, train_tables
 from somcli.training.loop import Progress
 
@@ -73,6 +73,10 @@ def train(
         raise InputError("There is no data. Pass it, or a config with input.path.")
     if resume and checkpoint is None:
         raise InputError("resume=True needs the file to go on from: pass checkpoint=.")
+    if checkpoint and os.path.lexists(checkpoint) and owner_of(Path(checkpoint)) is None:
+        raise InputError(f"{checkpoint} exists and is no checkpoint. Name another file.")
+    if not (progress is None or callable(progress)):
+        raise InputError("progress is a function of the share that is done and a line of status.")
     paths = _configured_paths(settings, file) if data is None else paths_in(data)
     if data is not None:
         settings = replace(settings, input=replace(settings.input, path=()))

@@ -11,27 +11,29 @@ from somcli.kernels.layout import Nearest
 from somcli.kernels.sums import count_errors
 from somcli.lattice import Lattice
 
-# Distances are binned by the top bits of their float64: 128 bins for each power of two.
-_BASE, _BINS = (1023 - 160) << 7, 320 << 7
-
 
 def errors_of(found: Nearest, lattice: Lattice) -> tuple[float, float]:
     """The quantization and topographic errors of one block."""
-    errors = MapErrors(lattice)
+    errors = MapErrors(lattice, float(np.fmax.reduce(found.distance, initial=0)))
     errors.add(found)
     return errors.quantization_error, errors.topographic_error
 
 
 class MapErrors:
-    def __init__(self, lattice: Lattice) -> None:
+    """Distances are binned by the top bits of their float64: 128 bins for each power of two."""
+
+    def __init__(self, lattice: Lattice, farthest: float | None = None) -> None:
+        """Where the `farthest` distance is known, fewer bins do."""
         self._lattice = lattice
-        self._counts = np.zeros(1 + lattice.count + 2 * _BINS, np.int64)
+        top, powers = (160, 320) if farthest is None else (math.frexp(farthest)[1], 32)
+        self._base = (1023 + top - powers) << 7
+        self._counts = np.zeros(1 + lattice.count + 2 * (powers << 7), np.int64)
         self.hits = self._counts[1 : 1 + lattice.count]
-        self._bins = self._counts[1 + lattice.count :].reshape(_BINS, 2)
+        self._bins = self._counts[1 + lattice.count :].reshape(-1, 2)
 
     def add(self, found: Nearest) -> None:
         words, adjacent = found.distance.view(np.int64), self._lattice.adjacent
-        self._counts[0] += count_errors(found, words, adjacent, self.hits, self._bins, _BASE)
+        self._counts[0] += count_errors(found, words, adjacent, self.hits, self._bins, self._base)
 
     def merge(self, others: Iterable["MapErrors"], communicator: Communicator) -> "MapErrors":
         for other in others:
@@ -51,14 +53,15 @@ class MapErrors:
     def quantization_error(self) -> float:
         used = np.flatnonzero(self._bins[1:, 0]) + 1  # the first bin holds the zeros
         counts, rests = self._bins[used].T
-        sums = counts * _edges(used) + rests * 2.0**-32 * (_edges(used + 1) - _edges(used))
+        sums = counts * self._edges(used) + rests * 2.0**-32 * (
+            self._edges(used + 1) - self._edges(used)
+        )
         return math.fsum(sums) / self.rows if self.rows else math.nan
 
     def quantile(self, share: float) -> float:
         """A distance that this share of the rows lie within, at most 0.8% above the least such."""
         reached = np.searchsorted(np.cumsum(self._bins[:, 0]), share * self.rows)
-        return float(_edges(np.array([reached + 1]))[0])
+        return float(self._edges(np.array([reached + 1]))[0])
 
-
-def _edges(bins: Array) -> Array:
-    return ((bins.astype(np.int64) + _BASE) << 45).view(np.float64)
+    def _edges(self, bins: Array) -> Array:
+        return ((bins.astype(np.int64) + self._base) << 45).view(np.float64)

@@ -20,6 +20,6 @@ class Search(ABC):
     def find(self, rows: RowBlock, *, distance: bool = True, second: bool = False) -> Nearest:
         """For float32 rows."""
 
-    def find_all(self, rows: RowBlock) -> Nearest:
-        """Both nodes and the distance, with all of the device."""
-        return self.find(rows, second=True)
+    def find_all(self, rows: RowBlock, *, second: bool = True) -> Nearest:
+        """With all of the device. Without the `second` node there is no distance either."""
+        return self.find(rows, distance=second, second=second)

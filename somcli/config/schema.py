@@ -175,6 +175,11 @@ class Training:
     checkpoint_every: float | None = key(number())
     seed: int = key(whole(0, 2**53 - 1), 0)
 
+    @property
+    def is_refined(self) -> bool:
+        """Whether it asks for the default training, and not the textbook's."""
+        return self.algorithm == "batch" and self.epochs in (None, "auto") and self.radius is None
+
 
 @dataclass(frozen=True, eq=False)
 class Clusters:

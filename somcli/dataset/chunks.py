@@ -8,9 +8,12 @@ import numpy as np
 
 from somcli.core.arrays import Array, Pick, RowBlock, spans, stacked, take
 from somcli.core.mpi import Communicator
+from somcli.core.threads import run_all
 from somcli.dataset.spool import Kept
 from somcli.features.categories import Coded
 from somcli.io.arrays import loaded
+
+_WORTH_THREADS = 2048  # rows
 
 
 @dataclass(eq=False)
@@ -77,16 +80,36 @@ class Chunks:
 
     def gather(self, numbers: Array, read: Callable[[Chunk, Array], Any] = Chunk.rows) -> Any:
         """Rows by number, in any order, from whichever process holds them."""
-        order = np.argsort(numbers, kind="stable")
-        found = [(chunk.start, read(chunk, pick)) for chunk, pick in self.parts(numbers[order])]
-        everyone = sorted(self.communicator.gather(found), key=lambda part: part[0])
-        rows = stacked([rows for _, rows in everyone])
-        if np.all(np.diff(order) > 0):
+        is_sorted = bool((numbers[1:] > numbers[:-1]).all())
+        order = slice(None) if is_sorted else np.argsort(numbers, kind="stable")
+        parts = self.parts(numbers[order])
+        if self.communicator.share.size == 1 and len(parts) > 1 and len(numbers) > _WORTH_THREADS:
+            rows = _read_together(parts, read)
+        else:
+            found = [(chunk.start, read(chunk, pick)) for chunk, pick in parts]
+            everyone = sorted(self.communicator.gather(found), key=lambda part: part[0])
+            rows = stacked([rows for _, rows in everyone])
+        if is_sorted:
             return rows
-        places = np.empty_like(order)
-        places[order] = np.arange(len(order))
+        places = np.empty(len(numbers), np.int64)
+        places[order] = np.arange(len(numbers))
         return take(rows, places)
 
     def fixed_sample(self, most: int) -> Array:
         """Row numbers that do not depend on the seed."""
         return spread_out(self.count, most, np.random.default_rng(0))
+
+
+def _read_together(parts: list[tuple[Chunk, Array]], read: Callable[[Chunk, Array], Any]) -> Any:
+    """Straight into one array, as joining the parts would hold a large sample twice."""
+    first = read(parts[0][0], parts[0][1][:1])
+    if not isinstance(first, np.ndarray):
+        return stacked([read(*part) for part in parts])
+    ends = np.cumsum([len(pick) for _, pick in parts])
+    rows = np.empty((ends[-1], *first.shape[1:]), first.dtype)
+
+    def fill(at: int) -> None:
+        rows[ends[at] - len(parts[at][1]) : ends[at]] = read(*parts[at])
+
+    run_all(fill, range(len(parts)))
+    return rows

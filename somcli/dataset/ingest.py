@@ -17,7 +17,7 @@ from somcli.dataset.chunks import Chunk, Chunks
 from somcli.dataset.spool import Spool
 from somcli.errors import InputError
 from somcli.features.categories import coded, in_natural_order, type_of, type_shown_by
-from somcli.features.matching import Columns
+from somcli.features.matching import Agreement, Columns
 from somcli.features.roles import Roles, check_words
 from somcli.features.selection import Extent, Selected, Selection, joined, widest
 from somcli.features.transform import Transform
@@ -57,6 +57,7 @@ class Ingester:
         self._config, self._roles, self._spool = config, roles, spool
         self._columns, self._transform = columns, transform
         self._numbers = {r: name for r in ("target", "weight") if (name := getattr(roles, r))}
+        self._agreement = Agreement()
         self._later: dict[str, None] = {}
         self._words: list[set[str]] = [set() for _ in roles.watched]
 
@@ -132,6 +133,7 @@ class Ingester:
 
     def _selection(self, table: Table) -> Selection:
         first, match = self._first, self._columns.match(table)
+        self._agreement.check(match)
         if table.sparse != first.sparse:
             raise InputError(f"{table.source}: sparse and dense files cannot be mixed.")
         if table.names != first.names and not (self._config.columns or match.by_position):
@@ -164,7 +166,8 @@ class Ingester:
         checksums: bool,
     ) -> tuple[Chunk, _Note, Extent]:
         number, table, read = job
-        block, missing = read(), self._config.missing
+        block = read()
+        missing = block.no_category
         rows_read, has_label = block.values.shape[0], self._roles.label is not None
         for words, column in zip(self._words, block.texts[has_label:], strict=True):
             if len(words) < _MOST_WORDS:
@@ -198,7 +201,7 @@ class Ingester:
         if block.extent.has_missing or not block.values.shape[1]:
             usable = ~np.isnan(block.transformed).all(axis=1)  # type: ignore[arg-type]
             for column in block.categories:
-                usable |= coded(column, self._config.missing).codes >= 0
+                usable |= coded(column, block.no_category).codes >= 0
             block = block if usable.all() else block.take(np.flatnonzero(usable))
         if self._roles.weight and len(bad := np.flatnonzero(~(block.numbers[:, -1] >= 0))):
             raise InputError(

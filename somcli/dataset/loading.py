@@ -88,7 +88,9 @@ def load_dataset(
         pieces = [piece for c in chunks.mine for piece in c.pieces(block_rows(bounds.shape[1]))]
         chunks = Chunks(pieces, chunks.count, communicator)
     size = 4 * chunks.count * bounds.shape[1]
-    may_copy = size <= _COPY_BYTES and spool.could_hold(size)
+    # The default training reads all rows only once, so a scaled copy of them would not pay.
+    most = _COPY_BYTES // 32 if config.training.is_refined else _COPY_BYTES
+    may_copy = size <= most and spool.could_hold(size)
     run_all(partial(_scale, encode, positions(census.classes), spool, may_copy), chunks.mine)
     chunks = Chunks(_merged(chunks.mine, block_rows(bounds.shape[1])), chunks.count, communicator)
     has_missing = census.extent.has_missing or bool(census.categories or source.supervise)

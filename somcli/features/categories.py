@@ -9,7 +9,7 @@ import numpy as np
 from somcli.config.values import as_number
 from somcli.core.arrays import Array, positions
 
-_NO_CATEGORY = ("", "NA", "N/A", "NaN", "nan", "#N/A")
+NO_CATEGORY = ("NA", "N/A", "NaN", "nan", "#N/A")  # in a table with no nulls of its own
 
 
 class Coded(NamedTuple):
@@ -37,7 +37,7 @@ def coded(column: Any, missing: Sequence[str]) -> Coded:
 
     encoded = as_text(column).fill_null("").dictionary_encode()
     words = encoded.dictionary.to_pylist()
-    names = [word for word in words if word not in _NO_CATEGORY and word not in missing]
+    names = [word for word in words if word and word not in missing]
     return Coded(Coded(np.from_dlpack(encoded.indices), words).among(positions(names)), names)
 
 
@@ -50,9 +50,9 @@ def one_hot(codes: Array, count: int) -> Array:
 
 
 def type_of(column: Any) -> str:
-    """`integer`, `float`, `boolean` or `text`, for an Arrow array."""
+    """`integer`, `float`, `float32`, `boolean` or `text`, for an Arrow array."""
     name = str(getattr(column.type, "value_type", column.type))
-    kinds = {"int": "integer", "uint": "integer", "float": "float", "double": "float"}
+    kinds = {"int": "integer", "uint": "integer", "float": "float32", "double": "float"}
     return "boolean" if name == "bool" else kinds.get(name.rstrip("0123456789"), "text")
 
 
@@ -65,5 +65,5 @@ def type_shown_by(names: Sequence[str]) -> str:
 def in_type(names: Sequence[str], kind: str) -> Array:
     if kind == "boolean":
         return np.array([name.lower() == "true" for name in names])
-    read: Any = {"integer": int, "float": float}.get(kind)
+    read: Any = {"integer": int, "float": float, "float32": np.float32}.get(kind)
     return np.array(list(map(read, names))) if read else np.array(names, object)

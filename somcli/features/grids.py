@@ -1,9 +1,12 @@
 """Finds one field's points in another, whatever the order and the conventions of its axes."""
 
+import math
+
 import numpy as np
 
 from somcli.core.arrays import Array, positions
 from somcli.errors import InputError, listing
+from somcli.features.units import check_unit
 from somcli.io.field import Axis, Field
 
 _ROUNDING = 2.0**-22  # of a coordinate that was once stored as float32
@@ -11,16 +14,16 @@ _ROUNDING = 2.0**-22  # of a coordinate that was once stored as float32
 
 def matching_points(trained: Field, given: Field, source: str) -> Array:
     """For each point of `trained`, its number in `given`, or -1."""
-    ours, theirs = _long_axes(trained), _long_axes(given)
-    if not all(any(axis.has_coordinates for axis in field.axes) for field in (trained, given)):
-        shapes = [[len(axis.values) for axis in axes] for axes in (ours, theirs)]
-        names = [[axis.role for axis in axes] for axes in (ours, theirs)]
-        if sorted(names[0]) != sorted(names[1]):  # nothing but the order tells the axes apart
-            if shapes[0] != shapes[1]:
-                raise _other_grid(trained, given, source)
-            return np.arange(np.prod(given.shape))
-        if [shapes[1][names[1].index(name)] for name in names[0]] != shapes[0]:
+    if trained.is_anonymous or given.is_anonymous:
+        if [n for n in trained.shape if n > 1] != [n for n in given.shape if n > 1]:
             raise _other_grid(trained, given, source)
+        return np.arange(np.prod(given.shape))
+    levels = _levels(given)
+    for name, level in _levels(trained).items():
+        if not math.isclose(levels.get(name, level), level, rel_tol=_ROUNDING):
+            raise InputError(
+                f"{source} is at {name} {levels[name]:g}, but the map is at {level:g}."
+            )
     strides = np.cumprod([1, *given.shape[:0:-1]])[::-1]
     free, points = dict(enumerate(given.axes)), np.zeros((), np.int64)
     for axis in trained.axes:
@@ -28,7 +31,12 @@ def matching_points(trained: Field, given: Field, source: str) -> Array:
         if at is None and len(axis.values) > 1:
             raise _other_grid(trained, given, source)
         if at is not None:
-            index = _indexes(axis, free.pop(at))
+            other = free.pop(at)
+            if axis.role not in ("latitude", "longitude"):
+                check_unit(source, axis.name, axis.units, other.units)
+            index = _indexes(axis, other)
+            if len(axis.values) != len(other.values) and _only_counts(axis):
+                raise _other_grid(trained, given, source)
             missing = (points[..., None] < 0) | (index < 0)
             points = np.where(missing, -1, points[..., None] + index * strides[at])
     if any(len(axis.values) > 1 for axis in free.values()):
@@ -36,8 +44,14 @@ def matching_points(trained: Field, given: Field, source: str) -> Array:
     return points.ravel()
 
 
-def _long_axes(field: Field) -> list[Axis]:
-    return [axis for axis in field.axes if len(axis.values) > 1]
+def _only_counts(axis: Axis) -> bool:
+    """Without coordinates, a part of an axis cannot be told from any other."""
+    return not (axis.units or axis.places) and np.array_equal(axis.values, range(len(axis.values)))
+
+
+def _levels(field: Field) -> dict[str, float]:
+    short = (axis for axis in field.axes if len(axis.values) == 1 and not axis.is_text)
+    return {axis.name: float(axis.values[0]) for axis in short} | dict(field.levels)
 
 
 def _counterpart(axis: Axis, trained: Field, free: dict[int, Axis]) -> int | None:
@@ -55,6 +69,9 @@ def _counterpart(axis: Axis, trained: Field, free: dict[int, Axis]) -> int | Non
 
 def _indexes(axis: Axis, other: Axis) -> Array:
     """Of each of the axis's coordinates in the other, or -1."""
+    if axis.places and other.places and axis.places != other.places:
+        known = positions(other.places) if len(set(other.places)) == len(other.places) else {}
+        return np.array([known.get(place, -1) for place in axis.places])
     if np.array_equal(axis.values, other.values):
         return np.arange(len(axis.values))
     if axis.is_text or other.is_text:
@@ -64,8 +81,14 @@ def _indexes(axis: Axis, other: Axis) -> Array:
     steps = np.diff(np.unique(ours))
     largest = max(np.abs(ours).max(), np.abs(theirs).max())
     tolerance = min(_ROUNDING * largest, steps.min(initial=np.inf) / 4)
+    index = _within(tolerance, ours, theirs)
     if "longitude" in (axis.role, other.role):
-        ours, theirs = (ours + tolerance) % 360, (theirs + tolerance) % 360
+        around = _within(tolerance, (ours + tolerance) % 360, (theirs + tolerance) % 360)
+        return np.where(index < 0, around, index)
+    return index
+
+
+def _within(tolerance: float, ours: Array, theirs: Array) -> Array:
     order = np.argsort(theirs, kind="stable")
     nearest = order[np.searchsorted(theirs[order], ours - tolerance).clip(max=len(order) - 1)]
     return np.where(np.abs(theirs[nearest] - ours) <= tolerance, nearest, -1)

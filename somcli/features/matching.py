@@ -7,8 +7,9 @@ from somcli.core.arrays import positions
 from somcli.errors import InputError, listing, reading_key, suggest
 from somcli.features.grids import matching_points
 from somcli.features.roles import FILE, FILE_COLUMN, Roles, find_column, reason_to_leave_out
+from somcli.features.units import check_unit
 from somcli.io.field import Field
-from somcli.io.table import Kind, Table, default_names
+from somcli.io.table import Kind, Table, default_names, folded
 
 ABSENT = -2  # a column that a sparse file does not mention
 
@@ -56,7 +57,7 @@ class Columns:
                     "map needs. Regrid it to the training data's grid."
                 )
             places += self._by_name(table, self.categorical)
-            _check_unit(table, self.grid.name, self.grid.units, table.field.units)
+            check_unit(table.source, self.grid.name, self.grid.units, table.field.units)
         elif table.absent_is_zero and not self.categorical:
             places = self._by_index(table)
         elif self._has_names_for(table, wanted):
@@ -64,7 +65,7 @@ class Columns:
         else:
             places, by_position = self._by_position(table, wanted), True
         for name, at in zip(wanted, places, strict=True) if table.units else ():
-            _check_unit(table, name, self.units.get(name, ""), table.units.get(at, ""))
+            check_unit(table.source, name, self.units.get(name, ""), table.units.get(at, ""))
         is_alike = by_position and self._is_laid_out_alike(table, wanted, places)
         split = len(self.numeric)
         alike = self._source_places if is_alike else {}
@@ -128,6 +129,8 @@ class Columns:
             return own
         if is_bare and all(table.kinds[at] != Kind.ANNOTATION for at in own):
             return own + [FILE_COLUMN] * (len(wanted) - len(own))
+        if set(table.names) == set(map(str, range(len(wanted)))):  # a frame's 0, 1, 2 in any order
+            return [table.names.index(str(at)) for at in range(len(wanted))]
         if len(table.names) == len(wanted) and not table.named:
             return list(range(len(wanted)))
         numeric = [at for at in range(len(table.names)) if not reason_to_leave_out(table, at)]
@@ -174,18 +177,27 @@ def columns_called(names: list[str] | None, count: int) -> Columns:
     return Columns(given, [], given, named=given != default_names(count))
 
 
-def _check_unit(table: Table, name: str, trained: str, given: str) -> None:
-    if trained and given and trained != given and not _is_one_unit(trained, given):
-        raise InputError(
-            f"{table.source} has {name} in {given}, but the map has it in {trained}. Convert it."
-        )
+class Agreement:
+    """Holds training files to one another, where the first says less than later ones do."""
 
+    def __init__(self) -> None:
+        self._units: dict[int, tuple[str, str]] = {}  # by feature, with the file that said so
+        self._markers: dict[int, tuple[str, str]] = {}
 
-def _is_one_unit(a: str, b: str) -> bool:
-    """Such as hPa and millibars. Without the netcdf extra, only the spelling tells."""
-    try:
-        from cf_units import Unit
-
-        return bool(Unit(a) == Unit(b))
-    except (ImportError, ValueError):
-        return False
+    def check(self, match: Match) -> None:
+        table = match.table
+        if table.field and table.field.units:
+            unit, source = self._units.setdefault(0, (table.field.units, table.source))
+            check_unit(table.source, table.field.name, unit, table.field.units, source)
+        for feature, at in enumerate(match.numeric if table.units or table.channels else ()):
+            name = table.names[at]
+            if at in table.units:
+                unit, source = self._units.setdefault(feature, (table.units[at], table.source))
+                check_unit(table.source, name, unit, table.units[at], source)
+            if table.channels.get(at, name) != name:
+                marker, source = self._markers.setdefault(feature, (name, table.source))
+                if folded(marker) != folded(name):
+                    raise InputError(
+                        f"{table.source} has {name} on {table.channels[at]}, where {source} has "
+                        f"{marker}. List a file with markers first."
+                    )

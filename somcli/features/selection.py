@@ -11,6 +11,7 @@ from somcli.config.values import as_number
 from somcli.core.arrays import Array, RowBlock, dense, spans, sparse_block, stacked, take
 from somcli.core.mpi import Share
 from somcli.errors import InputError, reading_key
+from somcli.features.categories import NO_CATEGORY
 from somcli.features.matching import ABSENT, Match
 from somcli.features.roles import FILE_COLUMN
 from somcli.features.transform import Transform
@@ -50,6 +51,7 @@ class Selected(NamedTuple):
     numbers: Array  # the other numeric columns that were asked for
     texts: list[Any]  # and the other columns of any type
     where: Callable[[int], str]
+    no_category: Sequence[str]  # the words that stand for none
 
     def take(self, picks: Array) -> "Selected":
         transformed = take(self.transformed, picks)
@@ -58,7 +60,9 @@ class Selected(NamedTuple):
             [c.take(picks) for c in part] for part in (self.categories, self.texts)
         )
         rest = self.numbers[picks], texts, lambda row: self.where(int(picks[row]))
-        return Selected(values, transformed, extent_of(transformed), categories, *rest)
+        return Selected(
+            values, transformed, extent_of(transformed), categories, *rest, self.no_category
+        )
 
     def pieces(self, size: int) -> list[Callable[[], "Selected"]]:
         cuts = spans(self.values.shape[0], size) or [slice(0, 0)]
@@ -68,10 +72,10 @@ class Selected(NamedTuple):
 def joined(blocks: Sequence[Selected], where: Callable[[int], str]) -> Selected:
     import pyarrow as pa
 
-    values, transformed, extents, categories, numbers, texts, _ = zip(*blocks, strict=True)
+    values, transformed, extents, categories, numbers, texts, *_ = zip(*blocks, strict=True)
     kinds, others = (list(map(pa.concat_arrays, zip(*p, strict=True))) for p in (categories, texts))
     rest = widest(extents), kinds, stacked(numbers), others, where
-    return Selected(stacked(values), stacked(transformed), *rest)
+    return Selected(stacked(values), stacked(transformed), *rest, blocks[0].no_category)
 
 
 class Selection:
@@ -96,6 +100,7 @@ class Selection:
         self._picks = [
             np.array([place.get(at, -1) for at in part], int) for part in (match.numeric, numbers)
         ]
+        self._no_category = (*missing, *(("nan",) if self.table.is_typed else NO_CATEGORY))
         self._names = [self.table.names[max(at, 0)] for at in match.numeric]
 
     def blocks(self, share: Share) -> Iterator[Callable[[], Selected] | None]:
@@ -126,7 +131,14 @@ class Selection:
         extent = extent if transformed is values else extent_of(transformed)
         split = len(self._match.categorical)
         return Selected(
-            values, transformed, extent, texts[:split], numbers, texts[split:], block.where
+            values,
+            transformed,
+            extent,
+            texts[:split],
+            numbers,
+            texts[split:],
+            block.where,
+            self._no_category,
         )
 
     def _marked(self, values: Array) -> Array:

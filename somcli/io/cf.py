@@ -16,6 +16,7 @@ from somcli.io.packing import unpacked
 from somcli.io.table import Kind, Table
 
 _REFERENCES = ("bounds", "coordinates", "climatology", "cell_measures", "ancillary_variables")
+_DEFAULT_FILL = 15 * 2.0**119
 _SECONDS = {"nano": 1e-9, "micro": 1e-6, "milli": 1e-3}
 
 
@@ -53,10 +54,22 @@ def xarray_table(source: str, options: Reading, data: Any) -> Table:
     named = data if hasattr(data, "data_vars") else data.to_dataset(name=data.name or "x")
     helpers = {"coordinates": " ".join(map(str, named.coords))}
     variables = [
-        Variable(str(name), tuple(map(str, v.dims)), v.attrs | helpers, _Lazy(v))
+        Variable(str(name), tuple(map(str, v.dims)), _decoded_attributes(v) | helpers, _Lazy(v))
         for name, v in named.variables.items()
     ]
     return cf_table(source, options, variables)
+
+
+def _decoded_attributes(variable: Any) -> dict[str, Any]:
+    """xarray unpacks the values, but neither their valid range nor NetCDF's default fill."""
+    attributes, stored = dict(variable.attrs), variable.encoding
+    scale, offset = stored.get("scale_factor", 1), stored.get("add_offset", 0)
+    for name, outward in ("valid_range", [-0.5, 0.5]), ("valid_min", -0.5), ("valid_max", 0.5):
+        if np.asarray(attributes.get(name, 0.0)).dtype.kind in "iu" and (scale, offset) != (1, 0):
+            attributes[name] = (attributes[name] + np.array(outward)) * scale + offset
+    if "source" in stored and variable.dtype.kind == "f":
+        attributes.setdefault("_FillValue", _DEFAULT_FILL)
+    return attributes
 
 
 class _Lazy:
@@ -72,17 +85,28 @@ def cf_table(source: str, options: Reading, variables: list[Variable], file: Any
     first = chosen[0]
     coordinates = [_coordinate(variables, first, at) for at in range(len(first.dimensions))]
     axis = _sample_axis(source, coordinates, options.sample_axis)
-    row_names = {first.dimensions[axis]: _row_names(coordinates.pop(axis))}
+    along, rows = first.dimensions[axis], coordinates.pop(axis)
+    others = [v for v in variables if v.dimensions == (along,) and v is not rows]
+    row_names = {v.name: v.values for v in others if v.path not in [c.path for c in chosen]}
+    row_names |= {along: _row_names(rows)}
     if coordinates:
-        axes = tuple(Axis(c.dimensions[0], _axis_values(c), c.units) for c in coordinates)
-        field, samples = Field(first.name, axes, first.units), Samples(first.values, axis)
+        listed = str(first.attributes.get("coordinates", "")).split()
+        beside = [v for v in variables if v.name in listed and v.name not in first.dimensions]
+        axes = tuple(_axis(coordinate, beside) for coordinate in coordinates)
+        levels = {
+            v.name: float(v.stored[...])
+            for v in beside
+            if not v.dimensions and np.dtype(v.stored.dtype).kind in "iuf" and not _is_time(v)
+        }
+        field, samples = Field(first.name, axes, first.units, levels), Samples(first.values, axis)
         table = field_table(source, options, samples, field, columns=row_names, file=file)
     else:
         columns = {variable.name: variable.values for variable in chosen}
         table = ArrayTable(source, options, columns=columns | row_names, file=file)
         table.units = {at: variable.units for at, variable in enumerate(chosen) if variable.units}
     table.row_id = len(table.names) - 1
-    table.kinds = [Kind.NUMBER] * table.row_id + [Kind.TEXT]
+    table.kinds = [Kind.NUMBER] * (len(table.names) - len(row_names))
+    table.kinds += [Kind.ANNOTATION] * len(row_names)
     return table
 
 
@@ -119,13 +143,27 @@ def _coordinate(variables: list[Variable], of: Variable, at: int) -> Variable:
     return next(iter(own + names), count)
 
 
-def _axis_values(coordinate: Variable) -> Array:
-    values = coordinate.whole()
-    return values if values.dtype.kind in "iufO" else values.astype(str).astype(object)
+def _axis(coordinate: Variable, beside: list[Variable]) -> Axis:
+    """Stations and curved grids have their latitude and longitude beside the axis."""
+    (name,), values = coordinate.dimensions[:1], coordinate.whole()
+    values = values if values.dtype.kind in "iufO" else values.astype(str).astype(object)
+    located = {Axis(v.name, values, v.units).role: v for v in beside if name in v.dimensions}
+    if not {"latitude", "longitude"} <= set(located) or values.dtype == object:
+        return Axis(name, values, coordinate.units)
+    north, east = (
+        np.moveaxis(v.whole(), v.dimensions.index(name), 0).reshape(len(values), -1)
+        for v in (located["latitude"], located["longitude"])
+    )
+    ends = north.min(1), north.max(1), (east % 360).min(1), (east % 360).max(1)
+    places = (" ".join(f"{end:.3f}" for end in place) for place in zip(*ends, strict=True))
+    return Axis(name, values, coordinate.units, tuple(places))
 
 
 def _is_time(coordinate: Variable) -> bool:
-    is_date = np.dtype(coordinate.stored.dtype).kind == "M"
+    kind = np.dtype(coordinate.stored.dtype).kind
+    is_date = kind == "M" or (
+        kind == "O" and hasattr(np.ravel(coordinate.stored[...])[0], "calendar")
+    )
     return is_date or " since " in coordinate.units.lower() or coordinate.name.lower() == "time"
 
 
@@ -137,7 +175,8 @@ def _sample_axis(source: str, coordinates: list[Variable], given: str | None) ->
         if role in ("latitude", "longitude") and len(dimensions) > 1:
             raise InputError(
                 f"{source}: no time comes before {dimensions[axis]!r}, so it is not clear what a "
-                f"row is. Set {reading_key('sample_axis')} to one of: {listing(dimensions)}."
+                f"row is. Set {reading_key('sample_axis')} to one of: {listing(dimensions)}. "
+                "If this is one row, give it a time axis of length 1."
             )
         return axis
     if given in dimensions:
@@ -151,7 +190,8 @@ def _row_names(coordinate: Variable) -> Array:
     """Dates as text. Those that no calendar can give, as months mostly, stay numbers."""
     values = coordinate.whole()
     if values.dtype.kind == "M":
-        return values.astype("datetime64[s]").astype(str).astype(object)
+        seconds = values.astype("datetime64[s]")
+        return (seconds if (seconds == values).all() else values).astype(str).astype(object)
     if not (found := re.fullmatch(r"(nano|micro|milli)?(\w+ since .*)", coordinate.units.lower())):
         return values
     from cftime import num2date

@@ -12,7 +12,7 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
 # script, and the letters of Central Europe.
 _GARBLED = re.compile(
     r"[ÂÃÄÅ][^\0-\x7fÀ-ÿ]|[^\0-\x7f]{3}|ƒ|(?<![A-Za-z])[^\0-\x7f\xa0]{2}(?![A-Za-z])"
-    r"|[a-zà-ÿ][³¹¾¿][a-zà-ÿ]|£[a-zà-ÿ]{2}|[Ž\u2039\u02c6‰Œ][@-`{-~]"
+    r"|[a-zà-ÿ][³¹¾¿][a-zà-ÿ]|£[a-z]*[à-ÿ]|[a-z][Ž”„\u201a][a-z]|[Ž\u2039\u02c6‰Œ][@-`{-~]"
 )
 
 
@@ -40,6 +40,6 @@ def is_garbled(text: str) -> bool:
 
 def wrong_encoding(place: str, text: str | bytes, encoding: str) -> InputError:
     return InputError(
-        f"{place}: {text[:60]!r} does not read as {encoding}. Set {reading_key('encoding')} to the "
+        f"{place}: {text[:60]!r} may not be {encoding}. Set {reading_key('encoding')} to the "
         "file's own, such as cp1252, cp1250, cp1251, shift_jis or gbk, or save it as UTF-8."
     )

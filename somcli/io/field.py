@@ -1,8 +1,8 @@
 """The grid that each row may fill, such as a map of pressure or an image."""
 
-from dataclasses import dataclass
-
-import numpy as np
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from somcli.core.arrays import Array
 
@@ -17,6 +17,7 @@ class Axis:
     name: str
     values: Array  # numbers, or names such as those of stations
     units: str = ""
+    places: tuple[str, ...] = ()  # each index's latitude and longitude, where those are not axes
 
     @property
     def role(self) -> str:
@@ -29,14 +30,6 @@ class Axis:
     @property
     def is_text(self) -> bool:
         return self.values.dtype.kind in "OU"
-
-    @property
-    def has_coordinates(self) -> bool:
-        """Without any, its values only count from 0."""
-        counts = (
-            self.values.dtype.kind == "i" and (self.values == np.arange(len(self.values))).all()
-        )
-        return bool(self.units) or not counts
 
     def labels(self) -> list[str]:
         """With as many digits as it takes to tell them apart."""
@@ -52,6 +45,12 @@ class Field:
     name: str
     axes: tuple[Axis, ...]
     units: str = ""
+    levels: Mapping[str, float] = field(default_factory=dict)  # coordinates with no axis
+
+    @property
+    def is_anonymous(self) -> bool:
+        """Whether nothing but their order tells the axes apart, as in a plain array."""
+        return all(re.fullmatch(r"axis\d+|dim_\d+", axis.name) for axis in self.axes)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from somcli.config.schema import Reading
 from somcli.config.values import as_number
 from somcli.core import limits
@@ -161,10 +163,14 @@ class _Survey:
             header = [plain[0], *(b for a, b in pairwise(plain) if b.line > a.end + 1)][-1]
             self._check_above(header, plain[0])
             return header
-        if first_data and self._names_columns(first_data):
+        comment = self._uncommented(full[-1]) if full and full[-1].is_comment else None
+        is_numeric = comment and not self._census(comment)[1]
+        if first_data and not is_numeric and self._names_columns(first_data):
             return first_data
-        if full and full[-1].is_comment:
-            return self._uncommented(full[-1])
+        if comment:
+            if is_numeric and not self._names_columns(comment):
+                raise self._doubt(comment)
+            return comment
         if not above or (len(above[-1].cells) == self.width and not self._has_words(above[-1])):
             return None
         return self._misfit(self._uncommented(above[-1]))
@@ -197,7 +203,8 @@ class _Survey:
             return False
         after = [other.cells for other in self.rows if other.line > row.line][:100]
         after = [cells for cells in after if len(cells) >= len(row.cells)]
-        chance = _chance(labels, [[cells[at] for at in columns] for cells in after])
+        table = [[as_number(cells[at].replace(",", ".")) for at in columns] for cells in after]
+        chance = _chance(labels, table)
         yearly = [re.fullmatch(_YEAR, cells[at]) for cells in after for at in columns]
         are_years = all(re.fullmatch(_YEAR, label) for label in labels) and len(labels + words) > 1
         if are_years and 10 * sum(map(bool, yearly)) < len(yearly):
@@ -206,18 +213,23 @@ class _Survey:
         are_whole = all(cells[at].isdigit() for cells in after for at in columns)
         is_odd = not are_whole or not row.cells[0] or chance < _UNLIKELY
         if counts and not words and len(after) >= 3 and is_odd:  # as pandas writes an array
+            if row.cells[0] and len(labels) < 5 and _could_lead(labels, table):
+                raise self._doubt(row)
             return True
         has_title = bool(row.cells[0]) and 0 not in columns and row.cells[0] not in self.missing
         if has_title and chance < _UNLIKELY and (words or _counts_up(labels)):
             return True
         if words or chance < _UNLIKELY:
-            raise InputError(
-                f"{self.source}, line {row.line}: this could be the header or the first row. Set "
-                f"{reading_key('header')} to true or false."
-                + " A word that stands for a missing value goes under input.missing."
-                * bool(words)
-            )
+            raise self._doubt(row)
         return False
+
+    def _doubt(self, row: Row) -> InputError:
+        return InputError(
+            f"{self.source}, line {row.line}: this could be the header or the first row. Set "
+            f"{reading_key('header')} to true or false."
+            + " A word for a missing value goes under input.missing."
+            * bool(self._census(row)[1])
+        )
 
     def _misfit(self, row: Row) -> Row | None:
         """A row of words above the data that does not fit it: a title, or a faulty header."""
@@ -260,30 +272,42 @@ def _counts_up(labels: list[str]) -> bool:
     return len(labels) > 3 and labels == [str(at + 1) for at in range(len(labels))]
 
 
-def _chance(labels: list[str], rows: list[list[str]]) -> float:
+def _could_lead(labels: list[str], table: list[list[float]]) -> bool:
+    """Whether the columns hold such numbers elsewhere, or run on smoothly from them."""
+    columns = np.array([list(map(float, labels)), *table]).T
+    steps = np.abs(np.diff(columns))
+    is_smooth = steps.max(axis=1) < np.ptp(columns, axis=1) / 4
+    return bool((is_smooth | (columns[:, 1:] == columns[:, :1]).any(axis=1)).all())
+
+
+def _chance(labels: list[str], table: list[list[float]]) -> float:
     """Roughly how likely a row of data is to look as much like names as these numbers do.
 
     Names are often whole among fractions, far outside their columns' ranges, or in order.
     """
-    if len(rows) < 3 or len(labels) < 1:
+    if len(table) < 3 or not labels:
         return 1.0
-    first, *table = ([as_number(c.replace(",", ".")) for c in cells] for cells in (labels, *rows))
+    first = [as_number(label.replace(",", ".")) for label in labels]
     chance, outside = 1.0, 0
     for value, column in zip(first, zip(*table, strict=True), strict=True):
         if len(seen := [x for x in column if math.isfinite(x)]) >= 3:
             low, high = min(seen), max(seen)
             outside += high > low and not low - 3 * (high - low) <= value <= high + 3 * (high - low)
     if len(first) > 1 and 2 * outside > len(first):
-        chance *= 1e-2 ** (outside / len(first)) / len(rows)
+        chance *= 1e-2 ** (outside / len(first)) / len(table)
     fractions = [any(not x.is_integer() for x in cells if math.isfinite(x)) for cells in table]
     if len(first) > 1 and all(label.isdigit() for label in labels) and all(fractions):
-        chance *= max(0.1 ** len(first), 0.01 / len(rows))
+        chance *= max(0.1 ** len(first), 0.01 / len(table))
     if (direction := _direction(first)) and 4 * sum(
         _direction(c) == direction for c in table
     ) < len(table):
-        is_even = len({round(b - a, 6) for a, b in pairwise(first)}) == 1 and len(first) > 2
-        chance *= 2 / math.factorial(min(len(first), 20)) * (0.01 if is_even else 1)
+        is_even = _is_even(first) and not any(map(_is_even, table))
+        chance *= 2 / math.factorial(min(len(first), 20)) * (0.001 if is_even else 1)
     return chance
+
+
+def _is_even(values: list[float]) -> bool:
+    return len(values) > 2 and len({round(b - a, 6) for a, b in pairwise(values)}) == 1
 
 
 def _direction(values: list[float]) -> int:

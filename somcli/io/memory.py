@@ -36,6 +36,10 @@ def table_of(data: Any, options: Reading) -> Table:
         return xarray_table(_SOURCE, options, data)
     if hasattr(data, "columns") or isinstance(data, Mapping):
         return _frame(data, options)
+    if isinstance(data, list | tuple) and any(hasattr(item, "columns") for item in data[:1]):
+        raise InputError("The data is a list of frames. Join them, as pandas.concat does.")
+    if isinstance(data, list | tuple) and any(hasattr(item, "mask") for item in data[:1]):
+        data = np.ma.array(data)
     try:
         array = data if isinstance(data, np.ndarray) else np.asarray(data, float)
         array = array.astype(float) if array.dtype.kind in "OUS" else array
@@ -64,6 +68,8 @@ def _frame(data: Any, options: Reading) -> Table:
 
 
 def _column_of(series: Any) -> Any:
+    if isinstance(series, str) or not hasattr(series, "__len__"):
+        raise InputError(f"Each column of the data is a sequence. For one row, write [{series!r}].")
     if isinstance(dtype := getattr(series, "dtype", None), np.dtype) and dtype.kind in "iuf":
         return series if isinstance(series, np.ndarray) else np.asarray(series)
     import pyarrow as pa

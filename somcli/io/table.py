@@ -76,6 +76,11 @@ class Table(ABC):
         if name in self._exact:
             return self._exact[name]
         matches = next(filter(None, (known.get(folded(name)) for known in self._loose)), set())
+        if len({self.names[at] for at in matches}) < len(matches):
+            raise InputError(
+                f"{self.source}: two columns are called {name!r}. Rename one, or if that line is "
+                "no header, set input.header to false."
+            )
         if len(matches) > 1:
             choices = " or ".join(repr(self.names[at]) for at in sorted(matches))
             raise InputError(f"{self.source}: {name!r} could be {choices}. Rename one of them.")

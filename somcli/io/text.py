@@ -194,7 +194,7 @@ class TextTable(Table):
             ),
         )
         if is_quoted and len(table) < count_of(content, b"\n"):
-            list(self._split(lines, strict=True))
+            self._check_quotes(lines)
         return table
 
     @cached_property
@@ -238,6 +238,18 @@ class TextTable(Table):
                 f"{self.source}, line {lines.first_line() + quote.args[0] - 1}: a quote opens here "
                 "and is not closed at the end of a cell. Close or remove it."
             ) from None
+
+    def _check_quotes(self, lines: Lines) -> None:
+        """Two stray quotes, such as ditto marks, would make one cell of the rows between them."""
+        marks = [line.count(self._separator) for line in lines.text().split("\n")]
+        for row in self._split(lines, strict=True):
+            if row.end > row.line and set(marks[row.line - 1 : row.end]) == {
+                len(self.names) - 1 or -1
+            }:
+                raise InputError(
+                    f"{self.source}, line {lines.first_line() + row.line - 1}: a quote opens here "
+                    "and closes some lines on, but each of those looks like a row. Remove them."
+                )
 
     def _place(self, lines: Lines, row: int) -> str:
         found = next(islice(self._rows(lines), row, None), None)

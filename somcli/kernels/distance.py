@@ -139,6 +139,20 @@ def ranked(best_two: Any, measured: float, node: int) -> Any:
 
 
 @inline
+def insert_ranked(nodes: Array, measures: Array, node: int, measured: float) -> None:
+    """As `ranked`, for any number of nodes, which are kept in order."""
+    at = len(nodes)
+    while at and (
+        measured < measures[at - 1] or (measured == measures[at - 1] and node < nodes[at - 1])
+    ):
+        at -= 1
+        if at + 1 < len(nodes):
+            nodes[at + 1], measures[at + 1] = nodes[at], measures[at]
+    if at < len(nodes):
+        nodes[at], measures[at] = node, measured
+
+
+@inline
 def record(found: Nearest, i: int, best_two: Any, distance: float) -> None:
     found.node[i] = best_two[1]
     if len(found.distance):

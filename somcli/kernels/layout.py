@@ -99,6 +99,38 @@ class Nearest(NamedTuple):
     second: Array
 
 
+class Grouped(NamedTuple):
+    """`order[starts[node] : starts[node + 1]]` are the rows whose home is that node."""
+
+    starts: Array
+    order: Array
+
+
+class Candidates(NamedTuple):
+    """The nodes that each home's rows look at. A slot is `home * LANES + lane`."""
+
+    nodes: Array  # (nodes, LANES), padded with -1
+    beside: Array  # (nodes, LANES): a bit for each lane whose node is adjacent to this lane's
+    starts: Array  # `slots[starts[node] : starts[node + 1]]` are the slots that hold a node
+    slots: Array
+
+
+class Strengths(NamedTuple):
+    """Of a row's forces, where its pull on its nearest node is 1."""
+
+    smoothing: float  # on every adjacent node
+    pull: float  # shared among the adjacent nodes that are nearest
+    contest: float  # more of that, and as much pushing, where other nodes are about as near
+
+
+class Forces(NamedTuple):
+    on_candidates: Array  # (nodes, LANES, features + 1 padded to whole vectors)
+    errors: Array  # (nodes, 4): by home, the rows' weight and the sums of their three errors
+    nodes: Array  # each row's nearest candidate, in the grouped order
+    squares: Array  # the squared distance to it
+    gaps: Array  # and how much more that to the second is
+
+
 class Geometry(NamedTuple):
     """Where nodes lie, as (tiles, LANES) float32 arrays."""
 

@@ -11,7 +11,15 @@ from typing import Any
 import numpy as np
 
 from somcli.core.arrays import Array
-from somcli.kernels.distance import NO_BEST_TWO, distance_of, has_products, measure, ranked, record
+from somcli.kernels.distance import (
+    NO_BEST_TWO,
+    distance_of,
+    has_products,
+    insert_ranked,
+    measure,
+    ranked,
+    record,
+)
 from somcli.kernels.layout import (
     CHEBYSHEV,
     MANHATTAN,
@@ -34,15 +42,21 @@ from somcli.kernels.simd import (
     filled,
     first_bit,
     get,
+    greatest,
     index,
+    item,
     keep_largest_difference,
+    lanes_of,
     least,
+    maximum,
     minimum,
     multiply_add,
     prefetch,
     put,
     reinterpret,
     row_starts,
+    shifted,
+    splat,
     where,
     with_item,
 )
@@ -116,12 +130,15 @@ def _fetch(rows: Array, i: int) -> None:
 
 
 @inline
-def _threshold(work: Workspace, r: int, two: bool) -> Any:
-    """An upper bound on the row's best score, or on its second best."""
+def _threshold(work: Workspace, r: int, count: int) -> Any:
+    """An upper bound on the row's best `count` scores, of which there may be up to LANES."""
     lowest = get(work.lowest, r)
+    if count == LANES:
+        return greatest(lowest)
     best = least(lowest)
-    if two and bit_count(bits(lowest == best)) == 1:
-        return least(where(lowest == best, _FAR, lowest))
+    for _ in range(count - 1):
+        lowest = where(lanes_of(1 << first_bit(bits(lowest == best) | 1 << LANES)), _FAR, lowest)
+        best = least(lowest)
     return best
 
 
@@ -144,7 +161,7 @@ def _find_homes(codebook: Codebook, packed: Packed, work: Workspace, first: int)
     for r in range(GROUP):
         i = work.order[first + r]
         if work.home[i] < 0:
-            _shortlist(work.centres, work, len(centres), r, _threshold(work, r, False))
+            _shortlist(work.centres, work, len(centres), r, _threshold(work, r, 1))
             near = work.candidates[0]
             work.home[i] = max(0, codebook.centres.point[near >> LANES, first_bit(near)])
 
@@ -169,7 +186,7 @@ def _sort_by_home(
 
 @kernel
 def _choose_tiles(
-    codebook: Codebook, packed: Packed, work: Workspace, first: int, two: bool
+    codebook: Codebook, packed: Packed, work: Workspace, first: int, wanted: int
 ) -> int:
     """Lists the tiles that could hold a winner for any row of the group.
 
@@ -187,7 +204,7 @@ def _choose_tiles(
     _score(codebook, codebook.nodes, work.visit[:count], packed, work, first, work.scores)
     for r in range(GROUP):
         i = work.order[first + r]
-        limit = _threshold(work, r, two) + packed.offset[i] + packed.error_bound[i]
+        limit = _threshold(work, r, wanted) + packed.offset[i] + packed.error_bound[i]
         work.limits[r] = np.sqrt(limit) if squared else limit
         work.offsets[r] = packed.offset[i] - packed.error_bound[i]
     count = 0
@@ -227,7 +244,7 @@ def nearest(
 
     `alike`, unless empty, is an order in which rows that lie close together follow one another.
     """
-    two = len(found.second) > 0
+    wanted = 1 + (len(found.second) > 0)
     count = scored = 0
     for at in range(len(rows)):
         i = index(alike[at]) if len(alike) else at
@@ -247,12 +264,12 @@ def nearest(
                 _fetch(packed.words, i)  # sorted rows lie scattered
                 if len(found.distance):
                     _fetch(rows, i)
-            visit = work.visit[: _choose_tiles(codebook, packed, work, first, two)]
+            visit = work.visit[: _choose_tiles(codebook, packed, work, first, wanted)]
         _score(codebook, codebook.nodes, visit, packed, work, first, work.scores)
         scored += GROUP * len(visit)
         for r in range(min(GROUP, count - first)):
             i = work.order[first + r]
-            threshold = _threshold(work, r, two) + packed.error_bound[i] + packed.error_bound[i]
+            threshold = _threshold(work, r, wanted) + packed.error_bound[i] + packed.error_bound[i]
             listed = _shortlist(work.scores, work, len(visit), r, threshold)
             entry = work.candidates[0]
             if listed + bit_count(entry & _ALL) == 2 and not len(found.distance):
@@ -270,3 +287,75 @@ def nearest(
             distance = distance_of(best_two[0], codebook.metric, packed.present[i], rows.shape[1])
             record(found, i, best_two, distance)
     return scored
+
+
+@kernel
+def nearest_few(
+    rows: Array,
+    codebook: Codebook,
+    packed: Packed,
+    work: Workspace,
+    status: Array,
+    skip: bool,
+    nodes: Array,
+    distances: Array,
+) -> None:
+    """Each row's nearest nodes in order, for the rows whose `status` `pack_rows` set to 0.
+
+    nodes and distances (n, wanted), with wanted at most LANES. The lanes' threshold leaves several
+    times that many nodes, so it is tightened to the wanted-th least lower bound plus the most
+    that any upper bound exceeds its lower one by.
+    """
+    wanted, count, tiles = nodes.shape[1], 0, codebook.nodes
+    for i in range(len(rows)):
+        work.order[count], work.home[i] = i, -1
+        count += status[i] == 0
+    if count == 0:
+        return
+    work.order[count : count + GROUP] = work.order[count - 1]
+    if skip:
+        _sort_by_home(codebook, packed, work, len(rows), count)
+    visit = work.every[: len(tiles.base)]
+    units = errors = splat(np.float32(0))
+    for tile in visit:
+        units = maximum(0 - get(tiles.scale, tile), units)
+        errors = maximum(get(tiles.error_bound, tile), errors)
+    by_unit, by_error = greatest(units) * np.float32(2.01 * codebook.sum_error), greatest(errors)
+    for first in range(0, count, GROUP):
+        if skip:
+            visit = work.visit[: _choose_tiles(codebook, packed, work, first, wanted)]
+        _score(codebook, tiles, visit, packed, work, first, work.scores)
+        for r in range(min(GROUP, count - first)):
+            i = work.order[first + r]
+            own = packed.error_bound[i] + packed.error_bound[i]
+            listed = _shortlist(work.scores, work, len(visit), r, _threshold(work, r, wanted) + own)
+            threshold = _least_lower(work, listed, r, wanted) + by_unit * packed.scale[i] + by_error
+            threshold = min(threshold + own, _threshold(work, r, wanted)) + own
+            best, measures = nodes[i], distances[i]
+            best[:], measures[:] = NO_NODE, np.inf
+            for c in range(listed):
+                place = work.candidates[c] >> LANES
+                lanes = _ALL ^ bits(get(work.scores, place * GROUP + r) > threshold)
+                while lanes:
+                    node = index(tiles.point[visit[place], first_bit(lanes)])
+                    lanes &= lanes - 1
+                    if node >= 0:
+                        measured = measure(rows[i], codebook.weights[node], codebook.metric)
+                        insert_ranked(best, measures, node, measured)
+            for at in range(wanted):
+                measures[at] = distance_of(
+                    measures[at], codebook.metric, packed.present[i], rows.shape[1]
+                )
+
+
+@inline
+def _least_lower(work: Workspace, listed: int, r: int, rank: int) -> Any:
+    """The rank-th least lower bound on the shortlist, kept in order in one vector."""
+    ordered = splat(_FAR)
+    for c in range(listed):
+        place, lanes = work.candidates[c] >> LANES, work.candidates[c] & _ALL
+        while lanes:
+            lower = item(work.scores, (place * GROUP + r) * LANES + first_bit(lanes))
+            lanes &= lanes - 1
+            ordered = minimum(maximum(lower, shifted(ordered, -_FAR)), ordered)
+    return least(where(lanes_of(1 << rank - 1), ordered, _FAR))

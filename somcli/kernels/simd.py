@@ -1,8 +1,8 @@
 """Vectors of LANES numbers, so that kernels can say what runs side by side.
 
 Each function is defined here in NumPy's terms. In a compiled kernel the one of the same name in
-`loader/vectors.py` or `loader/row_groups.py` takes its place. Vectors also take + - * / and the
-comparisons, with a plain number standing for itself in every lane.
+`loader/vectors.py` or `loader/row_groups.py` takes its place. Vectors also take + - * / & and
+the comparisons, with a plain number standing for itself in every lane.
 """
 
 from typing import Any, TypeAlias
@@ -61,9 +61,19 @@ def greatest(a: Vector) -> Any:
     return a.max()
 
 
+def shifted(a: Vector, first: Any) -> Vector:
+    """Each lane moved up by one."""
+    return np.append(first, a[:-1]).astype(a.dtype)
+
+
 def bits(mask: Vector) -> int:
     """A mask as an integer, lane 0 in the lowest bit."""
     return int(mask @ (1 << np.arange(LANES)))
+
+
+def lanes_of(value: int) -> Vector:
+    """The reverse of `bits`."""
+    return (value >> np.arange(LANES) & 1).astype(bool)
 
 
 def index(value: Any) -> int:
@@ -85,6 +95,16 @@ def convert(a: Vector, to: Any) -> Vector:
 
 def reinterpret(a: Vector, to: Any) -> Vector:
     return a.view(to)
+
+
+def item(array: Array, offset: int) -> Any:
+    return array.flat[offset]
+
+
+def transpose(tiles: Array, first: int) -> None:
+    """Of the LANES vectors from number `first` on, in place."""
+    square = tiles.reshape(-1, LANES)[first : first + LANES]
+    square[:] = square.T.copy()
 
 
 def get(tiles: Array, index: int) -> Vector:
@@ -144,6 +164,10 @@ def add_float_products(sums: Group, words: Array, starts: Starts, k: int, tile: 
 
 def add_squares(sums: Group, words: Array, starts: Starts, k: int, tile: Vector) -> Group:
     return _each(lambda s, x, w: s + (w - x) ** 2, sums, words, starts, k, tile)
+
+
+def add_present_squares(sums: Group, words: Array, starts: Starts, k: int, tile: Vector) -> Group:
+    return _each(lambda s, x, w: s + (w - x) ** 2 if x == x else s, sums, words, starts, k, tile)
 
 
 def add_differences(sums: Group, words: Array, starts: Starts, k: int, tile: Vector) -> Group:

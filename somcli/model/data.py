@@ -20,7 +20,7 @@ class Labels(NamedTuple):
     column: str
     classes: list[str]
     counts: Array  # (nodes, classes) of rows, or of their weights
-    type: str = "text"  # that the labels came in: text, integer, float or boolean
+    type: str = "text"  # that the labels came in: text, integer, float, float32 or boolean
 
     @property
     def values(self) -> Array:
@@ -42,6 +42,7 @@ class Target(NamedTuple):
 class Clusters(NamedTuple):
     of_node: Array
     how: dict[str, Any]  # the method, and the scores that chose the count
+    names: list[str] | None = None  # of each cluster, once they have been named
 
 
 class Snapshots(NamedTuple):
@@ -78,6 +79,10 @@ class MapData:
         for item in *held, *(item for part in filter(None, parts) for item in part):
             if isinstance(item, np.ndarray):
                 item.flags.writeable = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
 
     @property
     def features(self) -> list[str]:

@@ -113,7 +113,9 @@ def _write_pipeline(file: Any, model: MapData, grid: tuple[str, ...]) -> None:
         group = file.create_group("field")
         axes = put_field_axes(group, field)
         group.attrs.update(
-            name=field.name, axes=json.dumps([[a.name, a.units] for a in field.axes])
+            name=field.name,
+            axes=json.dumps([[a.name, a.units, *a.places] for a in field.axes]),
+            levels=json.dumps(field.levels),
         )
         put(group, "weights", pipeline.on_grid(model.weights), (*grid, *axes)).attrs["units"] = (
             field.units or "1"
@@ -201,11 +203,17 @@ def _read_pipeline(file: Any, attributes: dict[str, Any]) -> Pipeline:
                 name,
                 (stored[name].asstr() if stored[name].dtype == object else stored[name])[...],
                 units,
+                tuple(places),
             )
-            for name, units in json.loads(stored.attrs["axes"])
+            for name, units, *places in json.loads(stored.attrs["axes"])
         )
         units = stored["weights"].attrs["units"]
-        field = Field(stored.attrs["name"], tuple(axes), "" if units == "1" else units)
+        field = Field(
+            stored.attrs["name"],
+            tuple(axes),
+            "" if units == "1" else units,
+            json.loads(stored.attrs.get("levels", "{}")),
+        )
     named, has_header, absent_is_zero = (bool(attributes[name]) for name in _FLAGS)
     columns = Columns(
         names[:numeric],

@@ -11,22 +11,16 @@ from somcli.training.probe import Probe
 from somcli.training.schedules import evaluate, progress
 from somcli.training.state import Epoch, State
 
-TOPOGRAPHIC_GOAL = 0.10
 _ROWS_PER_NEIGHBORHOOD = 40
 _LEAST_SAMPLE = 8192  # so that a rare population still has rows in it
-_FIRST_STRIDE, _STRIDE_DECAY = 0.15, 0.88  # changes of the radius, as logarithms
-_TUNING_RANGE = (0.3, 1.6)  # of the radius at which the schedule ends
+_LEAST_TO_ORDER = 768  # where refinement follows, and finds such populations itself
 
 
 class BatchLearner:
-    def __init__(self, plan: Plan, backend: Backend, probe: Probe, seed: int) -> None:
-        self._plan, self._backend, self._probe, self._seed = (
-            plan,
-            backend.holding(np.empty(0)),
-            probe,
-            seed,
-        )
-        self._scheduled = plan.length - plan.tuning
+    def __init__(self, plan: Plan, backend: Backend, seed: int) -> None:
+        self._plan, self._backend, self._seed = plan, backend.holding(np.empty(0)), seed
+        self._probe = Probe(backend.data, plan.lattice, is_rough=bool(plan.effort))
+        self._scheduled = plan.effort.ordering_epochs if plan.effort else plan.length
         assert plan.training.radius
         self._radii = evaluate(
             plan.training.radius, progress(np.arange(self._scheduled), self._scheduled)
@@ -40,11 +34,7 @@ class BatchLearner:
         return sorted(set(np.rint(marks).astype(int).tolist()))
 
     def advance(self, state: State, stop: int) -> State:
-        if state.done < self._scheduled:
-            return self._epoch(state, float(self._radii[state.done]))
-        return self._tune(state)
-
-    def _epoch(self, state: State, radius: float) -> State:
+        radius = float(self._radii[state.done])
         data, plan = self._backend.data, self._plan
         rows = self._sample_size(state.done, radius)
         rng = np.random.default_rng([self._seed, state.done])
@@ -64,34 +54,12 @@ class BatchLearner:
         """A wide neighborhood averages many nodes' rows, so few rows settle its mean."""
         data, plan = self._backend.data, self._plan
         # A sample could miss the few rows that hold most of the weight.
-        if plan.training.sampling == "all" or data.is_weighted or epoch >= self._scheduled - 1:
+        is_last = epoch >= self._scheduled - 1 and not plan.effort
+        if plan.training.sampling == "all" or data.is_weighted or is_last:
             return data.count
+        each = plan.effort.rows_to_order if plan.effort else _ROWS_PER_NEIGHBORHOOD
+        least = _LEAST_TO_ORDER if plan.effort else _LEAST_SAMPLE
         width = radius * min(plan.neighborhood.extent / 2.5, 1)
         reached = max(width**plan.lattice.dimensions, 1e-3)
-        wanted = max(_ROWS_PER_NEIGHBORHOOD * plan.lattice.count / reached, _LEAST_SAMPLE)
+        wanted = max(each * plan.lattice.count / reached, least)
         return int(wanted) if wanted < 0.75 * data.count else data.count
-
-    def _tune(self, state: State) -> State:
-        """Narrows the radius while the topographic error allows, or else widens it, by ever less.
-
-        The errors waver from epoch to epoch, so training ends with the best map met on the way.
-        """
-        tried, goal = state.history[self._scheduled - 1 :], TOPOGRAPHIC_GOAL
-        if not self._probe.is_complete:
-            goal -= 2 * math.sqrt(goal * (1 - goal) / self._probe.size)
-
-        def merit(epoch: Epoch) -> tuple[float, float]:
-            return max(epoch.topographic_error, goal), epoch.quantization_error
-
-        stride = _FIRST_STRIDE * _STRIDE_DECAY ** (len(tried) - 1)
-        radius = tried[-1].radius * math.exp(
-            stride if tried[-1].topographic_error > goal else -stride
-        )
-        radius = float(np.clip(radius, *np.multiply(_TUNING_RANGE, self._radii[-1])))
-        best = min(tried, key=merit)
-        state = state._replace(best=state.weights) if best is tried[-1] else state
-        state = self._epoch(state, radius)
-        if state.done < self._plan.length or merit(state.history[-1]) < merit(best):
-            return state
-        history = *state.history[:-1], best._replace(epoch=state.done)
-        return state._replace(weights=state.best, history=history)

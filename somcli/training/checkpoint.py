@@ -10,11 +10,25 @@ import numpy as np
 
 from somcli.core.files import writing
 from somcli.errors import InputError, option
-from somcli.training.state import Epoch, State
+from somcli.training.state import Epoch, Refining, State
 
 log = logging.getLogger("somcli")
 
 DEFAULT_SECONDS = 60.0
+
+
+def owner_of(path: Path) -> str | None:
+    """None if the file is no checkpoint."""
+    if not path.is_file():
+        return None
+    from zipfile import BadZipFile
+
+    with (
+        suppress(OSError, ValueError, LookupError, EOFError, BadZipFile),
+        path.open("rb") as stream,
+    ):
+        return str(np.load(stream)["owner"])
+    return None
 
 
 class Checkpoint:
@@ -44,12 +58,7 @@ class Checkpoint:
         return own if own.exists() or self._is_another_jobs() else self._shared
 
     def _is_another_jobs(self) -> bool:
-        from zipfile import BadZipFile
-
-        unreadable = suppress(OSError, ValueError, KeyError, EOFError, BadZipFile)
-        with unreadable, self._shared.open("rb") as stream:
-            return str(np.load(stream)["owner"]) != self._owner
-        return False
+        return owner_of(self._shared) not in (None, self._owner)
 
     def remove(self) -> None:
         if self._writes and (self._shared.exists() or self._has_file):
@@ -62,9 +71,9 @@ class Checkpoint:
             arrays = {name: np.array(value) for name, value in self._fingerprint.items()}
             arrays["owner"] = np.array(self._owner)
             for run, state in list(self.states.items()):
-                arrays |= {
-                    f"{run}/{name}": np.array(part) for name, part in state._asdict().items()
-                }
+                parts = state._asdict() | (state.refining._asdict() if state.refining else {})
+                del parts["refining"]
+                arrays |= {f"{run}/{name}": np.asarray(part) for name, part in parts.items()}
             with writing(path := self._path()) as stream:
                 np.savez(stream, allow_pickle=False, **arrays)
             self._saved_at, self._has_file = time.monotonic(), True
@@ -83,12 +92,14 @@ class Checkpoint:
                 stored = dict(np.load(stream))
             others = [name for name, mine in self._fingerprint.items() if str(stored[name]) != mine]
             for run in {name.partition("/")[0] for name in stored if "/" in name and not others}:
-                weights, done, history, frames, taken, best = (
-                    stored[f"{run}/{f}"] for f in State._fields
+                weights, done, history, frames, taken = (
+                    stored[f"{run}/{f}"] for f in State._fields[:-1]
                 )
+                parts = [stored.get(f"{run}/{name}") for name in Refining._fields]
+                refining = None if parts[0] is None else Refining._make(parts)
                 epochs = tuple(Epoch(*epoch) for epoch in history.tolist())
                 self.states[int(run)] = State(
-                    weights, int(done), epochs, tuple(frames), tuple(taken), best
+                    weights, int(done), epochs, tuple(frames), tuple(taken), refining
                 )
         except (OSError, ValueError, KeyError, EOFError, TypeError, BadZipFile):
             raise InputError(f"{path} is not a whole checkpoint. {fix}") from None

@@ -31,14 +31,14 @@ _SAMPLE_VALUES, _LEAST_ROWS, _MOST_ROWS = 2**21, 256, 8192
 class PrincipalComponents:
     """The mean and the principal axes, from an even sample of the rows."""
 
-    def __init__(self, data: Dataset) -> None:
-        self._data = data
+    def __init__(self, data: Dataset, *, is_rough: bool) -> None:
+        self._data, self._values = data, _SAMPLE_VALUES // (32 if is_rough else 1)
 
     @cached_property
     def _sample(self) -> tuple[Array, Array]:
         """The mean, and the rows about it, scaled so that their product is the covariance."""
         data = self._data
-        most = min(max(_SAMPLE_VALUES // len(data.low), _LEAST_ROWS), _MOST_ROWS)
+        most = min(max(self._values // len(data.low), _LEAST_ROWS), _MOST_ROWS)
         numbers = data.chunks.fixed_sample(most)
         rows = dense(data.chunks.gather(numbers)).astype(float)
         weights = np.ones(len(rows))

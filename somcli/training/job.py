@@ -6,9 +6,10 @@ import logging
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from somcli.backends.devices import backend_for
 from somcli.config.schema import Config, as_plain
@@ -30,6 +31,8 @@ from somcli.training.result import best_model
 from somcli.training.statistics import check_label_table
 
 log = logging.getLogger("somcli")
+
+_libraries = cache(ThreadpoolController)  # finding them takes longer than a small map's epoch
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ def train_tables(tables: Iterable[Table], config: Config, job: Job) -> tuple[Map
     backend_type = backend_for(job.device, communicator.local.rank)
     spool = Spool(job.memory, 0.5 / communicator.local.size)
     # One BLAS thread keeps the small matrix products the same on any number of cores.
-    with closing(spool), threadpool_limits(1, "blas"):
+    with closing(spool), _libraries().limit(limits=1, user_api="blas"):
         data, first = load_dataset(
             tables, config, spool, communicator, job.borrowed, checksums=job.checkpoint is not None
         )
@@ -70,7 +73,7 @@ def train_tables(tables: Iterable[Table], config: Config, job: Job) -> tuple[Map
             log.info(
                 f"The rows take more than {spool.budget / 1e6:,.0f} MB, so some stream from disk."
             )
-        components = PrincipalComponents(data)
+        components = PrincipalComponents(data, is_rough=training.is_refined)
         plan = make_plan(config, data, components, job.init_folder)
         check_label_table(plan.lattice.count, len(data.census.classes))
         backend = backend_type(data, training.metric, plan.lattice)

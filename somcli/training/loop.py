@@ -14,7 +14,7 @@ from somcli.training.checkpoint import Checkpoint
 from somcli.training.initial import PrincipalComponents, initial_weights
 from somcli.training.online import OnlineLearner
 from somcli.training.plan import Plan
-from somcli.training.probe import Probe
+from somcli.training.refinement import RefiningLearner
 from somcli.training.state import State
 
 # Told the share of the work that is done, and a few words on it.
@@ -45,13 +45,13 @@ def train_runs(
     progress: Progress,
 ) -> list[State]:
     data, runs = backend.data, runs_of(plan)
-    probe = Probe(data, plan.lattice, for_tuning=plan.tuning > 0)
-    kind = BatchLearner if plan.training.algorithm == "batch" else OnlineLearner
+    batch = RefiningLearner if plan.effort else BatchLearner
+    kind = batch if plan.training.algorithm == "batch" else OnlineLearner
     stopped = threading.Event()
 
     def train(number: int) -> State:
         seed, init = runs[number]
-        learner = kind(plan, backend, probe, seed)
+        learner = kind(plan, backend, seed)
         marks = learner.snapshot_marks()
         state = checkpoint.states.get(number) or _with_snapshot(
             State(

@@ -27,8 +27,9 @@ def weight_bounds(backend: Backend) -> Array:
 
 
 class OnlineLearner:
-    def __init__(self, plan: Plan, backend: Backend, probe: Probe, seed: int) -> None:
-        self._plan, self._backend, self._probe, self._seed = plan, backend, probe, seed
+    def __init__(self, plan: Plan, backend: Backend, seed: int) -> None:
+        self._plan, self._backend, self._seed = plan, backend, seed
+        self._probe = Probe(backend.data, plan.lattice)
         self._data = data = backend.data
         self._epochs = -(-plan.length // data.count)
         self._stage = data.count * max(1, -(-self._epochs // _MOST_ENTRIES))  # steps in an entry

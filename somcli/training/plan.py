@@ -13,10 +13,11 @@ from somcli.core.threads import thread_count
 from somcli.dataset.dataset import Dataset
 from somcli.lattice import Lattice, make_lattice
 from somcli.lattice.neighborhoods import Neighborhood
+from somcli.training.effort import Effort, effort_for
 from somcli.training.initial import PrincipalComponents, given_weights
 from somcli.training.schedules import completed, evaluate, landmarks
 
-TUNING_EPOCHS = 16
+_MOST_FILLED_IN = 2**24  # values of sparse rows, which refinement needs dense
 _MOST_SHAPE = 64
 _MOST_STOPS = 20_000  # rows that an online ring is sized to tour
 
@@ -28,7 +29,7 @@ class Plan:
     neighborhood: Neighborhood
     init: Any  # a method's name, or weights in the data's own units
     length: int  # batch epochs, or online steps
-    tuning: int  # how many of the last epochs search for the best radius
+    effort: Effort | None  # of the default training; None for the textbook's
 
     @property
     def training(self) -> Training:
@@ -50,15 +51,15 @@ def make_plan(config: Config, data: Dataset, components: PrincipalComponents, fo
     lattice = make_lattice(grid.topology, shape, grid.wrap)
 
     if training.algorithm == "batch":
-        training, length, tuning = _plan_batch(training, lattice, data)
+        training, length, effort = _plan_batch(training, lattice, data)
     else:
         is_tour = may_tour and lattice.count >= data.count
         training, length = _plan_online(training, lattice, data.count, is_tour)
-        tuning = 0
+        effort = None
     most_shape = evaluate(training.shape, landmarks(training.shape)).max() if training.shape else 1
     h = Neighborhood(training.neighborhood, training.cutoff, lattice, most_shape)
     grid = replace(grid, size=shape if len(shape) == 2 else shape[0])
-    return Plan(replace(config, map=grid, training=training), lattice, h, init, length, tuning)
+    return Plan(replace(config, map=grid, training=training), lattice, h, init, length, effort)
 
 
 def _shape(grid: Map, nodes: int, components: PrincipalComponents) -> tuple[int, ...]:
@@ -103,20 +104,23 @@ def _default_radius(training: Training, lattice: Lattice, end: float) -> Schedul
     return Schedule(start=max(start, end * width), end=end * width, decay="exponential")
 
 
-def _plan_batch(training: Training, lattice: Lattice, data: Dataset) -> tuple[Training, int, int]:
-    is_auto = training.epochs in (None, "auto")
-    tuning = TUNING_EPOCHS if is_auto and training.radius is None and lattice.count > 2 else 0
+def _plan_batch(
+    training: Training, lattice: Lattice, data: Dataset
+) -> tuple[Training, int, Effort | None]:
+    is_auto, features = training.epochs in (None, "auto"), len(data.low)
+    training = replace(training, sampling=training.sampling or "auto")
+    effort = effort_for(data.count, features, lattice.count, takes_all=training.sampling == "all")
+    is_too_wide = data.sparse and effort.rows * features > _MOST_FILLED_IN
+    if training.is_refined and lattice.count > 2 and not is_too_wide:
+        radius = _default_radius(training, lattice, effort.ordered_radius)
+        epochs = effort.ordering_epochs + effort.refining_epochs
+        return replace(training, epochs="auto", radius=radius), epochs, effort
     # More epochs give a slightly better map, so small jobs get them.
-    work = data.count * lattice.count * len(data.low)
+    work = data.count * lattice.count * features
     epochs = min(max(round(1e9 / work), 10), 24) if is_auto else training.epochs
-    default = _default_radius(
-        training, lattice, 0.9 if tuning else 0.6 if lattice.count > 2 else 0.3
-    )
+    default = _default_radius(training, lattice, 0.6 if lattice.count > 2 else 0.3)
     radius = completed(training.radius, default, "training.radius", math.inf)
-    settled = replace(training, sampling=training.sampling or "auto")
-    if tuning:  # no schedule describes what tuning does, so the keys stay automatic
-        return replace(settled, epochs="auto", radius=radius), epochs + tuning, tuning
-    return replace(settled, epochs=epochs, radius=radius), epochs, 0
+    return replace(training, epochs=epochs, radius=radius), epochs, None
 
 
 def _plan_online(

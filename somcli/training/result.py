@@ -103,7 +103,7 @@ def _model(
     threshold = config.anomaly.distance
     if threshold is None:
         threshold = errors.quantile(config.anomaly.quantile or _ANOMALY_QUANTILE)
-    training = replace(config.training, radius=None) if plan.tuning else config.training
+    training = replace(config.training, radius=None) if plan.effort else config.training
     source = replace(config.input, id=data.roles.id, weight=data.roles.weight)
     snapshots = None
     if state.snapshots:

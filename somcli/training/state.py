@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from somcli.core.arrays import Array
 
 
@@ -16,10 +14,19 @@ class Epoch(NamedTuple):
     topographic_error: float
 
 
+class Refining(NamedTuple):
+    """What one epoch of refinement hands to the next."""
+
+    motion: Array  # (2, nodes, features): the weights as it compares them, and their velocities
+    homes: Array  # each sampled row's nearest candidate, when the rows were last grouped
+    closest: Array  # each node's closest others, when they were last sought
+    contested: Array  # a running mean of that error
+
+
 class State(NamedTuple):
     weights: Array
     done: int = 0  # batch epochs, or online steps
     history: tuple[Epoch, ...] = ()
     snapshots: tuple[Array, ...] = ()
     taken: tuple[int, ...] = ()  # `done` at each snapshot
-    best: Array = np.empty(0)  # while tuning: the best weights before these
+    refining: Refining | None = None

@@ -9,9 +9,9 @@ from somcli.backends.cpu.codebook import build_codebook
 from somcli.backends.cpu.scratch import scratch_for
 from somcli.backends.cpu.sparse import build_sparse_codebook, find_sparse
 from somcli.backends.search import Search
-from somcli.core.arrays import Array, RowBlock, dense, spans
+from somcli.core.arrays import Array, RowBlock, block_rows, dense, spans, stacked, take
 from somcli.core.metric import Metric
-from somcli.core.threads import in_order
+from somcli.core.threads import in_order, run_all, thread_count
 from somcli.kernels import angles, search
 from somcli.kernels.distance import to_nodes
 from somcli.kernels.layout import INCOMPLETE, Nearest, aligned, tiled
@@ -21,6 +21,7 @@ from somcli.kernels.pack import pack_rows
 # Below these, sorting nodes into compact tiles costs more than skipping them could save.
 _LEAST_NODES, _LEAST_ROWS = 256, 8192
 _MOST_WORK = 10**10  # rows x weights in one kernel call, which Ctrl-C has to wait for
+_WORTH_A_THREAD = 2e7  # rows x weights
 _NONE = np.empty(0, np.int32)
 _WORTH_SKIPPING = 0.75  # share of tiles scored; choosing them costs about the rest
 
@@ -64,12 +65,61 @@ class CpuSearch(Search):
                     whole[picks[: len(some)]] = some
         return found
 
-    def find_all(self, rows: RowBlock) -> Nearest:
-        """On as many threads as the work is worth."""
-        count = rows.shape[0]
-        blocks = spans(count, max(count // 8, int(5e7 // self.weights.size)) + 1)
-        parts = in_order(lambda span: self.find(rows[span], second=True), blocks)
-        return Nearest(*map(np.concatenate, zip(*parts, strict=True)))
+    def find_all(self, rows: RowBlock, *, second: bool = True) -> Nearest:
+        def find(span: slice) -> Nearest:
+            return self.find(take(rows, span), distance=second, second=second)
+
+        return Nearest(*map(stacked, zip(*in_order(find, self._shares(rows.shape)), strict=True)))
+
+    def find_few(
+        self, rows: Array, count: int, *, in_parallel: bool = False
+    ) -> tuple[Array, Array]:
+        """(rows, count) of the nearest nodes in order, and of their distances; up to LANES.
+
+        A row with no node has -1 and NaN.
+        """
+        nodes, distances = (
+            np.full((len(rows), count), -1, np.int32),
+            np.full((len(rows), count), np.nan),
+        )
+
+        def find(span: slice) -> None:
+            some, out = rows[span], (nodes[span], distances[span])
+            status = np.empty(len(some), np.int32)
+            if self._screen_few(some, status, *out, missing=False):
+                picks = np.flatnonzero(status == INCOMPLETE)
+                rest = out[0][picks], out[1][picks]
+                self._find_few_incomplete(some[picks], *rest)
+                out[0][picks], out[1][picks] = rest
+
+        size = _MOST_WORK // self.weights.size + GROUP
+        run_all(find, self._shares(rows.shape, 8) if in_parallel else spans(len(rows), size))
+        return nodes, distances
+
+    def _shares(self, shape: tuple[int, ...], effort: int = 1) -> list[slice]:
+        """For as many threads as the work is worth."""
+        worth = int(_WORTH_A_THREAD / effort // (self.weights.size + 4096)) + 1
+        size = min(max(-(-shape[0] // thread_count()), worth), block_rows(shape[1]))
+        return spans(shape[0], size) or [slice(0)]
+
+    def _screen_few(
+        self, rows: Array, status: Array, nodes: Array, distances: Array, *, missing: bool
+    ) -> int:
+        codebook = self._codebook("incomplete" if missing else "complete")
+        packed, work = scratch_for(rows, codebook)
+        left = pack_rows(rows, codebook, packed, status)
+        search.nearest_few(rows, codebook, packed, work, status, self._skipping, nodes, distances)
+        return left
+
+    def _find_few_incomplete(self, rows: Array, nodes: Array, distances: Array) -> None:
+        if not self.metric.is_angular:
+            self._screen_few(rows, np.empty(len(rows), np.int32), nodes, distances, missing=True)
+            return
+        for span in spans(len(rows), block_rows(len(self.weights))):
+            every = distances_to(rows[span], self.weights, self.metric)
+            order = np.argsort(every, axis=1, kind="stable")[:, : nodes.shape[1]]
+            distances[span] = np.take_along_axis(every, order, 1)
+            nodes[span] = np.where(np.isnan(distances[span]), -1, order)
 
     def _find_incomplete(self, rows: Array, found: Nearest) -> None:
         if not self.metric.is_angular:

@@ -90,10 +90,13 @@ def _float_products(builder: Any, sums: Any, x: Any, w: Any) -> Any:
     return builder.bitcast(llvm(builder, "fmuladd.{}", _FLOATS, *factors), _INTEGERS)
 
 
-def _present_differences(builder: Any, sums: Any, x: Any, w: Any) -> Any:
-    value = builder.bitcast(x, _FLOATS)
-    is_present = builder.fcmp_ordered("==", value, value)
-    return builder.select(is_present, _differences(builder, sums, x, w), sums)
+def _if_present(term: Callable[..., Any]) -> Callable[..., Any]:
+    def emit(builder: Any, sums: Any, x: Any, w: Any) -> Any:
+        value = builder.bitcast(x, _FLOATS)
+        is_present = builder.fcmp_ordered("==", value, value)
+        return builder.select(is_present, term(builder, sums, x, w), sums)
+
+    return emit
 
 
 def _largest(builder: Any, sums: Any, x: Any, w: Any) -> Any:
@@ -107,5 +110,6 @@ add_products = _accumulator(_products)
 add_float_products = _accumulator(_float_products)
 add_squares = _accumulator(_squares)
 add_differences = _accumulator(_differences)
-add_present_differences = _accumulator(_present_differences)
+add_present_differences = _accumulator(_if_present(_differences))
+add_present_squares = _accumulator(_if_present(_squares))
 keep_largest_difference = _accumulator(_largest)

@@ -95,12 +95,17 @@ def _arithmetic(name: str) -> Callable[..., Any]:
 
 
 def _comparison(sign: str) -> Callable[..., Any]:
-    return lambda builder, a, b: builder.fcmp_ordered(sign, a, b)
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        is_integer = isinstance(a.type.element, ir.IntType)
+        return (builder.icmp_signed if is_integer else builder.fcmp_ordered)(sign, a, b)
+
+    return emit
 
 
 for _name, _method in {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div"}.items():
     _define(getattr(operator, _name), None, _arithmetic(_method))
     _define(getattr(operator, "i" + _name), None, _arithmetic(_method))
+_define(operator.and_, None, lambda builder, a, b: builder.and_(a, b))
 for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "eq": "=="}.items():
     _define(getattr(operator, _name), MASK, _comparison(_sign))
 
@@ -163,10 +168,26 @@ greatest = _fold(lambda i, a, b: i.select(i.fcmp_ordered(">", a, b), a, b))
 
 
 @intrinsic
+def shifted(_: Any, a: Any, first: Any) -> Any:
+    picks = ir.VectorType(I32, LANES)([LANES, *range(LANES - 1)])
+    return _operation(None, (a, first), lambda builder, *v: builder.shuffle_vector(*v, picks))
+
+
+@intrinsic
 def bits(_: Any, mask: Any) -> Any:
     return _operation(
         types.int64, (mask,), lambda i, v: i.zext(i.bitcast(v, ir.IntType(LANES)), I64)
     )
+
+
+@intrinsic
+def lanes_of(_: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(
+            builder.trunc(values[0], ir.IntType(LANES)), context.get_value_type(MASK)
+        )
+
+    return MASK(types.int64), emit
 
 
 @intrinsic
@@ -214,6 +235,33 @@ def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> A
 def _vector_at(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
     pointer = context.get_value_type(Vector(kind.dtype)).as_pointer()
     return builder.bitcast(address(context, builder, kind, array, offset), pointer)
+
+
+@intrinsic
+def item(_: Any, array: Any, offset: Any) -> Any:
+    return array.dtype(array, types.int64), lambda c, i, s, v: i.load(address(c, i, array, *v))
+
+
+@intrinsic
+def transpose(_: Any, tiles: Any, first: Any) -> Any:
+    """Interleaving the two halves of the vectors, once for each bit of LANES, transposes them."""
+    half = LANES // 2
+    zips = [[start + at // 2 + at % 2 * LANES for at in range(LANES)] for start in (0, half)]
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        start = _vector_at(context, builder, tiles, values[0], builder.mul(values[1], I64(LANES)))
+        places = [builder.gep(start, [I64(at)]) for at in range(LANES)]
+        square = [builder.load(place, align=1) for place in places]
+        for _ in range(half.bit_length()):
+            square = [
+                builder.shuffle_vector(a, b, ir.VectorType(I32, LANES)(picks))
+                for a, b in zip(square[:half], square[half:], strict=True)
+                for picks in zips
+            ]
+        for vector, place in zip(square, places, strict=True):
+            builder.store(vector, place, align=1)
+
+    return types.none(tiles, types.int64), emit
 
 
 @intrinsic

@@ -1,0 +1,144 @@
+"""The default training: a few batch epochs put the map in order, and then it is refined.
+
+Both work on one sample of the rows, which every process holds whole. The constants were chosen
+together, on held-out rows of fifteen data sets; `make bench ONLY=quality` measures the result.
+"""
+
+import math
+
+import numpy as np
+
+from somcli.backends.base import Backend
+from somcli.backends.cpu.backend import CpuBackend
+from somcli.backends.cpu.local_search import FarGroups, LocalSearch
+from somcli.backends.cpu.search import CpuSearch
+from somcli.core.arrays import Array, dense
+from somcli.core.metric import Metric
+from somcli.dataset.dataset import Dataset
+from somcli.dataset.sample import sample_of
+from somcli.kernels.layout import Strengths
+from somcli.training.batch import BatchLearner
+from somcli.training.plan import Plan
+from somcli.training.state import Epoch, Refining, State
+
+_STRENGTHS = Strengths(smoothing=0.27, pull=0.62, contest=1.55)
+_TENSION, _MOMENTUM = 0.45, 0.78
+_CONTESTED = 0.12  # at which those hold in full; a map that fits its data more easily needs less
+_FIRST_SMOOTHING = 8.0  # times the last, which it falls to by half way
+_REGROUP_EVERY, _RESEEK_EVERY = 2, 4  # epochs
+_RESCUES = (1, 5)  # the epochs in which far groups of rows get nodes
+_LANDMARKS = 256  # nodes that are enough to find each row's part of the map
+
+
+class RefiningLearner(BatchLearner):
+    def __init__(self, plan: Plan, backend: Backend, seed: int) -> None:
+        assert plan.effort
+        sample = sample_of(backend.data, plan.effort.rows, seed)
+        super().__init__(plan, CpuBackend(sample, backend.metric, plan.lattice), seed)
+        self._metric, (chunk,) = backend.metric, sample.chunks.mine
+        self._rows, self._bounds, self._gain = _comparable(sample, self._metric)
+        weights = sample.weights(chunk, slice(None))
+        weights = (weights / weights.mean() if sample.is_weighted else weights).astype(np.float32)
+        self._local = LocalSearch(
+            self._rows, weights, self._metric, plan.lattice, missing=sample.has_missing
+        )
+        self._ready: Refining | None = None  # what the local search was last set up for
+
+    def advance(self, state: State, stop: int) -> State:
+        if state.done < self._scheduled:
+            return super().advance(state, stop)
+        epoch, epochs = state.done - self._scheduled, self._plan.length - self._scheduled
+        now, local = self._set_up(state.refining or self._start(state.weights), epoch), self._local
+        level = min(float(now.contested) / _CONTESTED, 4)
+        strengths = Strengths(
+            _STRENGTHS.smoothing
+            * level ** (1 / 3)
+            * _FIRST_SMOOTHING ** max(1 - 2 * epoch / epochs, 0),
+            _STRENGTHS.pull * min(level, 1.0),
+            _STRENGTHS.contest * min(level, 1.0) ** (1 / 3),
+        )
+        errors, is_last = local.find_forces(now.motion[0], strengths), epoch == epochs - 1
+        ahead = 0.0 if is_last else _MOMENTUM
+        motion = local.moved(
+            now.motion, _TENSION * level ** (1 / 3), _MOMENTUM, ahead, self._bounds
+        )
+        homes = now.homes if epoch and (epoch + 1) % _REGROUP_EVERY else local.nearest()
+        if epoch in _RESCUES:
+            _rescue(
+                local.far_groups(now.motion[0]), self._plan.lattice.adjacent, now, motion, homes
+            )
+        if self._metric.is_angular:
+            motion[0] = self._metric.points(motion[0])
+        distance = errors.quantization / self._gain
+        distance = distance**2 / 2 if self._metric.is_angular else distance
+        entry = Epoch(stop, self._radii[-1], math.nan, len(homes), distance, errors.topographic)
+        is_needed = is_last or self._plan.training.snapshots
+        return state._replace(
+            weights=self._restored(motion[0], state.weights) if is_needed else state.weights,
+            done=stop,
+            history=(*state.history, entry),
+            refining=Refining(motion, homes, now.closest, (now.contested + errors.contested) / 2),
+        )
+
+    def _start(self, weights: Array) -> Refining:
+        """The map is smooth yet, so a few epochs lead a row from a landmark to its own node."""
+        points, count = self._metric.points(weights) * self._gain, len(weights)
+        landmarks = np.arange(count, dtype=np.int32)
+        if count > _LANDMARKS:
+            is_kept = landmarks * (5**0.5 - 1) / 2 % 1 < max(_LANDMARKS / count, 1 / 6)
+            landmarks = landmarks[is_kept]
+        search = CpuSearch(points[landmarks], self._metric, len(self._rows))
+        homes = np.append(landmarks, np.int32(-1))[search.find_all(self._rows, second=False).node]
+        motion = np.stack([points, 0 * points], dtype=np.float32)
+        return Refining(motion, homes, np.empty((count, 0), np.int32), np.array(_CONTESTED))
+
+    def _set_up(self, now: Refining, epoch: int) -> Refining:
+        if epoch == 0 or epoch % _RESEEK_EVERY == 2:
+            now = now._replace(closest=self._local.closest_nodes(now.motion[0]))
+        if not self._ready or self._ready.closest is not now.closest:
+            self._local.set_candidates(now.closest)
+        if not self._ready or self._ready.homes is not now.homes:
+            self._local.set_homes(now.homes)
+        self._ready = now
+        return now
+
+    def _restored(self, points: Array, earlier: Array) -> Array:
+        """Under an angular metric only the direction is refined: a node keeps its size and mean."""
+        if not self._metric.is_angular:
+            return np.divide(points, self._gain, dtype=float)
+        means = earlier.mean(axis=1, keepdims=True) * self._metric.is_centred
+        return means + points * np.linalg.norm(earlier - means, axis=1, keepdims=True)
+
+
+def _rescue(groups: FarGroups, adjacent: Array, now: Refining, motion: Array, homes: Array) -> None:
+    """Gives each far group the adjacent node that is least used, where that lowers the error."""
+    around, losses = adjacent[groups.owners], np.append(groups.losses, np.inf)
+    spares = around[np.arange(len(around)), losses[around].argmin(axis=1)]
+    worthy, taken = np.flatnonzero(groups.gains > losses[spares]), set[int]()
+    for at in worthy[np.argsort(-groups.gains[worthy], kind="stable")]:
+        owner, spare = int(groups.owners[at]), int(spares[at])
+        if not {owner, spare} & taken:
+            taken |= {owner, spare}
+            motion[0, spare], motion[1, spare] = now.motion[0, owner] + groups.shifts[at], 0
+            homes[groups.members[at]] = spare
+
+
+def _comparable(sample: Dataset, metric: Metric) -> tuple[Array, Array, float]:
+    """The rows as points whose squares float32 can hold, their bounds, and the factor used."""
+    rows, bounds = dense(sample.chunks.mine[0].rows()), np.array([sample.low, sample.high])
+    if metric.is_angular:
+        present = ~np.isnan(rows)
+        counts = np.maximum(present.sum(axis=1, keepdims=True, dtype=np.float32), 1)
+        means = np.nansum(rows, axis=1, keepdims=True) / counts * metric.is_centred
+        units = metric.points(np.where(present, rows - means, 0).astype(float))
+        units = np.where(present, units * np.sqrt(counts / rows.shape[1]), np.nan)
+        return (
+            units.astype(np.float32),
+            np.array([[-1], [1]], np.float32).repeat(rows.shape[1], axis=1),
+            1.0,
+        )
+    largest = float(np.abs(bounds).max())
+    if 2.0**-10 < largest < 2.0**40 or largest == 0:
+        return rows, bounds.astype(np.float32), 1.0
+    gain = 2.0 ** min(40 - math.frexp(largest)[1], 120)
+    return rows * np.float32(gain), (bounds * gain).astype(np.float32), gain

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from somcli.analysis.mapped import Mapped
     from somcli.api.data import ReadingOptions
     from somcli.api.estimators import SOM as SOM
+    from somcli.api.estimators import SOMClassifier as SOMClassifier
+    from somcli.api.estimators import SOMRegressor as SOMRegressor
     from somcli.api.model import Model, import_map, load
     from somcli.api.training import suggest_config, train, train_to_file
     from somcli.core.mpi import MpiCommunicator
@@ -32,7 +34,7 @@ __all__ = [
 _MODULES = {
     "analysis.mapped": ("Mapped",),
     "api.data": ("ReadingOptions",),
-    "api.estimators": ("SOM",),
+    "api.estimators": ("SOM", "SOMClassifier", "SOMRegressor"),
     "api.model": ("Model", "import_map", "load"),
     "api.training": ("suggest_config", "train", "train_to_file"),
     "core.mpi": ("MpiCommunicator",),

@@ -15,6 +15,8 @@ from scipy.sparse import coo_array, csgraph
 from scipy.spatial import distance
 
 from somcli.analysis.basins import MOST_AUTOMATIC, basins
+from somcli.analysis.graph import graph_clusters
+from somcli.analysis.links import links_of
 from somcli.analysis.nodes import nearest_among, with_hits
 from somcli.config import schema
 from somcli.config.rules import check_clusters
@@ -29,7 +31,8 @@ _SILHOUETTE_NODES = 2000
 def find_clusters(model: MapData, chosen: schema.Clusters) -> Clusters:
     check_clusters(chosen)
     connected = chosen.connected
-    count, method = None if chosen.k == "auto" else chosen.k, chosen.method
+    count = None if chosen.k == "auto" else chosen.k
+    method = chosen.method or ("ward" if connected else "graph")
     hits, has_hits = model.hits.ravel(), with_hits(model)
     nodes = np.flatnonzero(has_hits)
     if count and count > len(nodes):
@@ -45,8 +48,13 @@ def find_clusters(model: MapData, chosen: schema.Clusters) -> Clusters:
     how: dict[str, Any] = {"method": method, "connected": connected}
     if len(nodes) < 2:
         found = np.zeros(1, int)
+    elif method == "graph":
+        found, sureness = _by_links(model, nodes, mass, count)
+        how |= sureness
     elif method == "umatrix":
         found, depths = basins(points, mass, model.metric, count, touching)
+        if not (count or _by_links(model, nodes, mass, None)[0].any()):
+            found[:] = 0  # in many dimensions, chance alone digs deep basins
         how |= {} if count else {"rule": "depth of the k-th basin", "scores": depths}
     else:
         split = (
@@ -62,6 +70,13 @@ def find_clusters(model: MapData, chosen: schema.Clusters) -> Clusters:
     return Clusters(
         np.argsort(np.argsort(first))[of_node].astype(np.int32), how | {"k": len(first)}
     )
+
+
+def _by_links(
+    model: MapData, nodes: Array, hits: Array, count: int | None
+) -> tuple[Array, dict[str, Any]]:
+    links = links_of(model)
+    return graph_clusters(links._replace(pairs=np.searchsorted(nodes, links.pairs)), hits, count)
 
 
 def _owners(model: MapData, nodes: Array) -> Array:

@@ -5,8 +5,9 @@ from functools import partial
 from typing import Any
 
 from somcli.analysis.summaries import Summary
+from somcli.core.arrays import Array
 from somcli.core.files import write_file
-from somcli.errors import InputError, option
+from somcli.errors import InputError
 from somcli.io.formats import format_named
 from somcli.io.labelled import built, put, put_axis, put_field_axes
 from somcli.io.writers import TableWriter
@@ -14,32 +15,36 @@ from somcli.model.data import MapData
 
 
 def summary_writer(
-    model: MapData, path: str, has_columns: bool, *, raw: bool
-) -> Callable[[Summary], None]:
+    model: MapData, path: str, is_of_a_field: bool, *, raw: bool
+) -> Callable[[dict[str, Array], Summary | None], None]:
     """A path that will not do is refused now, before the work."""
     if format_named(path) != "netcdf":
         writer = TableWriter(path, raw=raw)
-        return lambda summary: writer.write_columns(summary.columns())
-    if has_columns or not model.pipeline.field:
-        raise InputError(
-            f"A .nc output is for a map of a field, without {option('columns')}. Write a .csv."
-        )
-    return lambda summary: write_file(path, built(partial(_put_composites, model, summary)))
+        return lambda table, summary: writer.write_columns(table)
+    if not is_of_a_field:
+        raise _no_field()
+    return lambda table, summary: write_file(path, built(partial(_put_composites, model, summary)))
 
 
-def _put_composites(model: MapData, summary: Summary, file: Any) -> None:
-    field = model.pipeline.field
-    assert field
+def _no_field() -> InputError:
+    return InputError("A .nc output holds the statistics of a whole field. Write a .csv.")
+
+
+def _put_composites(model: MapData, summary: Summary | None, file: Any) -> None:
+    if not (summary and (field := summary.described.grid)):
+        raise _no_field()
     per_node = summary.per == "node"
     axes = model.lattice.axes if per_node else ("cluster",)
     shape = model.lattice.shape if per_node else summary.counts.shape[1:]
     if summary.by:
         put_axis(file, "group", summary.groups)
         axes, shape = ("group", *axes), (len(summary.groups), *shape)
+    if "cluster_name" in summary.places:
+        put(file, "cluster_name", summary.places["cluster_name"], ("cluster",))
     put(file, "count", summary.counts.reshape(shape), axes)
     put(file, "share", summary.shares.reshape(shape), axes)
     grid = put_field_axes(file, field)
     for kind, values in summary.statistics.items():
-        on_grid = model.pipeline.on_grid(values.reshape(*shape, -1))
+        on_grid = summary.described.on_grid(values.reshape(*shape, -1))
         composite = put(file, f"{field.name}_{kind}", on_grid, (*axes, *grid))
         composite.attrs["units"] = field.units or "1"

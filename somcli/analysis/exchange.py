@@ -26,7 +26,7 @@ from somcli.io.table import reading
 from somcli.io.writers import TableWriter
 from somcli.lattice import Topology, make_lattice
 from somcli.lattice.topology import WRAPS
-from somcli.model.data import MapData
+from somcli.model.data import MapData, Thresholds
 from somcli.model.provenance import Provenance
 
 log = logging.getLogger("somcli")
@@ -194,7 +194,7 @@ def read_map(path: str, topology: str | None, wrap: str, names: list[str] | None
         rows=0,
         quantization_error=math.nan,
         topographic_error=math.nan,
-        anomaly_threshold=math.inf,
+        thresholds=Thresholds(math.inf, math.inf),
         largest_value=float(np.abs(weights).max()),
         provenance=Provenance(imported_from=Path(path).name, files=(Path(path).resolve(),)),
     )

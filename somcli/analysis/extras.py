@@ -4,24 +4,38 @@ from collections.abc import Collection
 
 import numpy as np
 
+from somcli.analysis.anomalies import wild_excess
+from somcli.analysis.mapped import FILLED
 from somcli.analysis.mapper import Found
 from somcli.analysis.nodes import at_nodes
 from somcli.backends.cpu.search import distances_to
 from somcli.core.arrays import Array, dense
 from somcli.errors import check_choice
+from somcli.features.categories import coded
 from somcli.model.data import MapData
 
-EXTRAS = ("second", "position", "culprit", "quantized", "filled", "distances")
+EXTRAS = ("second", "position", "culprit", "quantized", "filled", "distances", "probabilities")
 
 
 def width_of(model: MapData, extras: Collection[str]) -> int:
     """About how many values the extras take for each row."""
     for name in extras:
         check_choice(name, EXTRAS)
-    return bool(extras) * len(model.features) + ("distances" in extras) * model.lattice.count
+    classes = len(model.labels.classes) if model.labels and "probabilities" in extras else 0
+    return (
+        bool(extras) * len(model.features) + ("distances" in extras) * model.lattice.count + classes
+    )
 
 
-def extras_of(model: MapData, found: Found, extras: Collection[str]) -> dict[str, Array]:
+class Extras:
+    def __init__(self, model: MapData, extras: Collection[str]) -> None:
+        self._model, self._extras = model, extras
+
+    def __call__(self, found: Found) -> dict[str, Array]:
+        return _extras_of(self._model, found, self._extras)
+
+
+def _extras_of(model: MapData, found: Found, extras: Collection[str]) -> dict[str, Array]:
     """`quantized`, `filled` and `distances` are 2-D."""
     node, answers = found.nearest.node, {}
     if not extras:
@@ -36,6 +50,8 @@ def extras_of(model: MapData, found: Found, extras: Collection[str]) -> dict[str
         answers |= _position(model, rows, node)
     if "culprit" in extras:
         apart = _apart(model, rows, node)
+        wild_rows, wild_columns, excess = wild_excess(model, found.read)
+        apart[wild_rows, wild_columns] = excess + apart.max(initial=0)
         answers["culprit"] = at_nodes(
             np.array(model.features, object), np.where(node < 0, -1, apart.argmax(axis=1))
         )
@@ -45,9 +61,27 @@ def extras_of(model: MapData, found: Found, extras: Collection[str]) -> dict[str
         values = dense(found.read.values)
         guesses = at_nodes(model.node_weights[:, : values.shape[1]], node)
         answers["filled"] = np.where(np.isnan(values), guesses, values)
+        answers |= _filled_categories(model, found)
     if "distances" in extras:
         answers["distances"] = distances_to(rows, model.scaled, model.metric)
     return answers
+
+
+def _filled_categories(model: MapData, found: Found) -> dict[str, Array]:
+    """Each categorical column's own value, or else the one that the node holds most of."""
+    pipeline, filled = model.pipeline, {}
+    start = len(pipeline.columns.numeric)
+    for name, known, cells in zip(
+        pipeline.columns.categorical, pipeline.categories, found.read.categories, strict=True
+    ):
+        likeliest = model.node_weights[:, start : start + len(known)].argmax(axis=1)
+        own, guesses = coded(cells, found.read.no_category), np.array(known, object)[likeliest]
+        words = np.array([*own.names, None], object)[own.codes]
+        filled[FILLED + name] = np.where(
+            own.codes < 0, at_nodes(guesses, found.nearest.node), words
+        )
+        start += len(known)
+    return filled
 
 
 def _apart(model: MapData, rows: Array, node: Array) -> Array:

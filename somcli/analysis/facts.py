@@ -25,7 +25,7 @@ class Facts(TypedDict, total=False):
     empty_nodes: int
     anomaly_threshold: float | None
     label: dict[str, Any] | None
-    target: str | None
+    target: str | list[str] | None
     clusters: dict[str, Any] | None
     restarts: dict[str, list[float]] | None
     left_out: dict[str, str]
@@ -47,7 +47,7 @@ def facts(model: MapData, folder: Path) -> Facts:
         "empty_nodes": int((model.hits == 0).sum()),
         "anomaly_threshold": model.anomaly_threshold,
         "label": model.labels and {"column": model.labels.column, "classes": model.labels.classes},
-        "target": model.target and model.target.column,
+        "target": as_plain(model.config.input.target),
         "clusters": model.clusters and model.clusters.how,
         "restarts": {name: values.tolist() for name, values in model.restarts.items()} or None,
         **model.provenance.as_json(folder),
@@ -77,7 +77,7 @@ def summary(model: MapData) -> dict[str, str]:
         "Training": not model.provenance.imported_from and ", ".join(method),
         "Restarts": model.restarts and _restarts(model),
         "Label": model.labels and f"{model.labels.column}: {listing(model.labels.classes)}",
-        "Target": known["target"],
+        "Target": listing(target.column for target in model.targets),
         "Clusters": model.clusters and "{k}, by {method}".format(**model.clusters.how),
         "Quantization error": _figure(known["quantization_error"]),
         "Topographic error": _figure(known["topographic_error"]),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 
-from somcli.analysis.nodes import at_nodes, node_answers
+from somcli.analysis.nodes import at_nodes, cluster_answers
 from somcli.core.arrays import Array, stacked
 from somcli.io.table import free_name
 from somcli.model.data import MapData
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     import pandas
     import pyarrow
 
-_PREFIXES = {"quantized": "node_", "filled": "", "distances": "distance_"}
+_PREFIXES = {"quantized": "node_", "filled": "", "distances": "distance_", "probabilities": "p_"}
+FILLED = "filled:"  # before a categorical column's name, until it is given a free one
 
 
 class NodeColumns:
@@ -30,7 +31,7 @@ class NodeColumns:
 
     @cached_property
     def values(self) -> dict[str, Array]:
-        return self.places | node_answers(self.model)
+        return self.places | cluster_answers(self.model)
 
     @cached_property
     def arrow(self) -> dict[str, Any]:
@@ -39,12 +40,13 @@ class NodeColumns:
         return {name: as_column(values) for name, values in self.values.items()}
 
     @cached_property
-    def label_texts(self) -> Any:
+    def classes(self) -> dict[bool, Any]:
+        """As text, or not."""
         from somcli.io.writers import as_column
 
-        assert self.model.labels
-        codes = self.model.labels.majority[self.values["label_node"]]
-        return as_column(np.array(self.model.labels.classes, object)[codes])
+        labels = self.model.labels
+        assert labels
+        return {True: as_column(np.array(labels.classes, object)), False: as_column(labels.values)}
 
 
 class _Column:
@@ -78,13 +80,16 @@ class Mapped:
     latitude = _Column("On a sphere: the node's latitude, in degrees.")
     longitude = _Column("On a sphere: the node's longitude, in degrees.")
     label = _Column("With input.label: the class, in the type that labels came in.")
-    label_share = _Column("With input.label: that class's share.")
-    label_node = _Column("With input.label: the node that answered.")
-    estimate = _Column("With input.target: the estimate.")
-    estimate_spread = _Column("With input.target: its standard deviation.")
-    estimate_node = _Column("With input.target: the node that answered.")
+    label_share = _Column("With input.label: that class's probability.")
+    label_node = _Column("With input.label: the nearest node that had labelled rows.")
+    estimate = _Column("With input.target: the estimate. Several are estimate_NAME.")
+    estimate_spread = _Column("With input.target: the error that about two in three stay within.")
+    estimate_node = _Column("With input.target: the nearest node that had values.")
     cluster = _Column("Once the model has clusters: the node's.")
-    anomaly = _Column("Whether the distance is beyond the model's threshold.")
+    cluster_name = _Column("Once the clusters have names: that cluster's.")
+    anomaly = _Column("Whether the row is unlike the training rows.")
+    missing = _Column("How many of the map's columns the row lacks.")
+    probabilities = _Column("With probabilities=True: (rows, classes).")
     second_node = _Column("With second=True: the second-nearest node.")
     second_distance = _Column("With second=True: the distance to it.")
     x = _Column("With position=True, on a sheet: a place between nodes.")
@@ -116,18 +121,28 @@ class Mapped:
         return f"<{len(self):,} mapped rows: {', '.join(self._names())}>"
 
     def __getitem__(self, name: str) -> Array:
+        if name == "label" and (labels := self._by_node.model.labels):
+            return at_nodes(labels.values, self._by_row[name])
         if name in self._by_row:
             return self._by_row[name]
-        if name == "anomaly":
-            return self.distance > self._by_node.model.anomaly_threshold
         if name in self._by_node.values:
             return at_nodes(self._by_node.values[name], self.node)
-        return np.asarray(self._passed_column(self._names()[name]))
+        given = self._names()[name]
+        return self[given] if given.startswith(FILLED) else np.asarray(self._passed_column(given))
 
     def _names(self) -> dict[str, str]:
         """The table's columns in order, each with the name that it came with."""
-        answers = ["node", *self._by_node.places, "distance", *self._by_node.values, "anomaly"]
-        names = {name: name for name in (*answers, *self._by_row)}
+        own = list(self._by_row)
+        answers = [
+            "node",
+            *self._by_node.places,
+            *own[: own.index("anomaly")],
+            *self._by_node.values,
+        ]
+        names = {name: name for name in (*answers, *own[:-1]) if not name.startswith(FILLED)}
+        for name in (name for name in own if name.startswith(FILLED)):
+            names[free_name(name.removeprefix(FILLED), [*names, own[-1]])] = name
+        names[own[-1]] = own[-1]
         passed: dict[str, str] = {}
         for name in self._passed:
             passed[free_name(name, names | passed)] = name
@@ -152,8 +167,10 @@ class Mapped:
         import pyarrow as pa
 
         columns: dict[str, Any] = {}
-        for name, values in self._arrow_columns(as_text):
-            columns[free_name(name, columns)] = values
+        *others, (last, counts) = self._arrow_columns(as_text)
+        for name, values in others:
+            columns[free_name(name, {last, *columns} if name == last else columns)] = values
+        columns[last] = counts
         return pa.record_batch(columns)
 
     def to_pandas(self) -> "pandas.DataFrame":
@@ -171,16 +188,20 @@ class Mapped:
         for at, (name, given) in enumerate(names.items()):
             if at < len(self._passed):
                 yield name, self._passed_column(given, as_text=as_text)
-            elif name == "label" and as_text and model.labels:
-                yield name, self._by_node.label_texts.take(nodes)
+            elif name == "label":
+                codes = self._by_row[name]
+                yield name, self._by_node.classes[as_text].take(pa.array(codes, mask=codes < 0))
             elif name in self._by_node.values:
                 yield name, self._by_node.arrow[name].take(nodes)
             elif name == "anomaly":
                 yield name, pa.array(self.anomaly.view(np.int8), mask=lost)
-            elif name in ("node", "second_node"):
+            elif name == "node" or (name.endswith("_node") and self[name].dtype.kind == "i"):
                 yield name, nodes if name == "node" else pa.array(self[name], mask=self[name] < 0)
             elif name in _PREFIXES:
-                labels = range(model.lattice.count) if name == "distances" else model.features
+                labels: Any = range(model.lattice.count) if name == "distances" else model.features
+                labels = (
+                    model.labels.classes if name == "probabilities" and model.labels else labels
+                )
                 for label, column in zip(labels, self[name].T.copy(), strict=False):
                     yield f"{_PREFIXES[name]}{label}", as_column(column)
             else:

@@ -3,9 +3,10 @@
 import logging
 from collections.abc import Collection, Sequence
 
-from somcli.analysis.extras import extras_of
+from somcli.analysis.extras import Extras
 from somcli.analysis.mapped import Mapped, NodeColumns
 from somcli.analysis.mapper import Found
+from somcli.analysis.predictions import Predictor
 from somcli.errors import option
 from somcli.features.matching import Match
 from somcli.features.roles import FILE, FILE_COLUMN, find_columns
@@ -21,8 +22,10 @@ class Mapping:
     def __init__(
         self, model: MapData, carry: Sequence[str], extras: Collection[str], *, with_file: bool
     ) -> None:
-        self._model, self._carry, self._extras, self._with_file = model, carry, extras, with_file
+        self._model, self._carry, self._with_file = model, carry, with_file
         self._by_node = NodeColumns(model)
+        self._predict = Predictor(model, probabilities="probabilities" in extras)
+        self._extra = Extras(model, extras)
         self._passed: list[str] | None = None
 
     def wanted(self, match: Match) -> tuple[Sequence[int], Sequence[int]]:
@@ -49,7 +52,7 @@ class Mapping:
         names = [FILE] * self._with_file
         for name in self._passed or ():
             names.append(free_name(name, names))
-        by_row = {"node": found.nearest.node, "distance": found.nearest.distance}
-        by_row |= extras_of(self._model, found, self._extras)
+        by_row = {"node": found.nearest.node, "distance": found.distance} | self._predict(found)
+        by_row |= {"anomaly": found.anomaly} | self._extra(found) | {"missing": found.missing}
         passed = {name: [text] for name, text in zip(names, found.read.texts, strict=True)}
         return Mapped(self._by_node, by_row, passed)

@@ -4,13 +4,26 @@ import numpy as np
 
 from somcli.backends.cpu.search import CpuSearch
 from somcli.core.arrays import Array
-from somcli.errors import InputError, advice
-from somcli.model.data import MapData
+from somcli.errors import InputError, advice, check_choice
+from somcli.model.data import MapData, Target
+
+_PRIOR_ROWS = 2
 
 
 def no_clusters() -> InputError:
     fix = advice("Run 'somcli cluster'", "Call model.cluster()")
     return InputError(f"This model has no clusters. {fix} first.")
+
+
+def units_of(model: MapData, per: str | None) -> tuple[str, Array]:
+    """What rows are counted by, by default the cluster if there are any, and each node's."""
+    per = per or ("cluster" if model.clusters else "node")
+    check_choice(per, ("node", "cluster"))
+    if per == "node":
+        return per, np.arange(model.lattice.count)
+    if not model.clusters:
+        raise no_clusters()
+    return per, model.clusters.of_node
 
 
 def at_nodes(values: Array, nodes: Array) -> Array:
@@ -50,10 +63,29 @@ def node_answers(model: MapData) -> dict[str, Array]:
             labels.counts.max(axis=1) / np.maximum(labels.counts.sum(axis=1), 1e-300)
         )[source]
         answers["label_node"] = source
-    if target := model.target:
+    for name, target in zip(estimate_names(model), model.targets, strict=True):
         source = nearest_among(model, target.counts > 0)
-        answers["estimate"], answers["estimate_spread"] = target.mean[source], target.spread[source]
-        answers["estimate_node"] = source
-    if model.clusters:
-        answers["cluster"] = model.clusters.of_node
-    return answers
+        answers[name], answers[f"{name}_spread"] = target.mean[source], _new_errors(target)[source]
+        answers[f"{name}_node"] = source
+    return answers | cluster_answers(model)
+
+
+def cluster_answers(model: MapData) -> dict[str, Array]:
+    if not (clusters := model.clusters):
+        return {}
+    names = clusters.names and {"cluster_name": np.array(clusters.names, object)[clusters.of_node]}
+    return {"cluster": clusters.of_node} | (names or {})
+
+
+def estimate_names(model: MapData) -> list[str]:
+    several = len(model.targets) > 1
+    return [f"estimate_{target.column}" if several else "estimate" for target in model.targets]
+
+
+def _new_errors(target: Target) -> Array:
+    """How far a new value lies from its node's mean. A few rows count for less than the usual."""
+    counts, known = np.maximum(target.counts, 1), target.counts > 1
+    squares = np.nan_to_num(target.spread) ** 2 * counts
+    each = squares[known] / (counts[known] - 1)
+    usual = (np.median(each) or each.mean()) if known.any() else np.nanvar(target.mean)
+    return np.sqrt((squares + _PRIOR_ROWS * usual) / (counts - 1 + _PRIOR_ROWS) * (1 + 1 / counts))

@@ -30,7 +30,9 @@ def order_rows(
         along = how_far_along(dense(found.rows), found.nearest.node, model.scaled, model.lattice)
         return mapping.answer(found), dense(found.read.values), along
 
-    parts, *arrays = zip(*Mapper(model).each(sources, keep, mapping.wanted), strict=True)
+    parts, *arrays = zip(
+        *Mapper(model, predicts=True).each(sources, keep, mapping.wanted), strict=True
+    )
     mapped, (values, along) = Mapped._joined(parts), in_order(np.concatenate, arrays)
     order = in_path_order(mapped.node, along)
     return mapped, order, path_length(values, order, mapped.node, model.lattice)

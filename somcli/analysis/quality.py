@@ -3,12 +3,14 @@
 import logging
 import math
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from somcli.analysis.mapper import Found, Mapper
-from somcli.analysis.nodes import node_answers
+from somcli.analysis.nodes import estimate_names
+from somcli.analysis.predictions import Predictor
 from somcli.analysis.sources import Source
 from somcli.backends.map_errors import MapErrors
 from somcli.core.arrays import Array, dense, positions
@@ -20,11 +22,9 @@ from somcli.features.matching import Match
 from somcli.kernels import sums as kernels
 from somcli.lattice.neighborhoods import Neighborhood
 from somcli.lattice.smoothing import smooth
-from somcli.model.data import Labels, MapData, Target
+from somcli.model.data import MapData
 
 log = logging.getLogger("somcli")
-
-_SUMS = ("rows", "labelled", "unseen", "right", "targets", "squared_error")
 
 
 class Score(TypedDict):
@@ -38,54 +38,32 @@ class Score(TypedDict):
     explained_variance: float | None
     distortion: float
     empty_nodes: int
+    anomaly_share: float
     accuracy: NotRequired[float]
-    rmse: NotRequired[float]
+    f1: NotRequired[dict[str, float]]
+    rmse: NotRequired[float | dict[str, float]]  # by name, where there are several targets
 
 
 def score(model: MapData, sources: Iterable[Source]) -> Score:
-    partial_errors, answers = PerThread(lambda: MapErrors(model.lattice)), node_answers(model)
+    partial_errors, truths = PerThread(lambda: MapErrors(model.lattice)), _Truths(model)
     middle = model.scaled.mean(axis=0)
     pulls = _pulls(model, middle)
-    if labels := model.labels:
-        classes, guesses = positions(labels.classes), labels.majority[answers["label_node"]]
 
-    def wanted(match: Match) -> tuple[Sequence[int], Sequence[int]]:
-        def place(stored: Labels | Target | None) -> list[int]:
-            at = match.find(stored.column) if stored else None
-            return [] if at is None else [at]
-
-        return place(model.target), place(model.labels)
-
-    def sums_of(found: Found) -> tuple[Array, Array]:
+    def sums_of(found: Found) -> tuple[Array, ...]:
         partial_errors.mine().add(found.nearest)
-        node, sums = found.nearest.node, dict.fromkeys(_SUMS, 0.0)
-        sums["rows"] = len(node)
-        if labels and found.read.texts:
-            given = coded(found.read.texts[0], found.read.no_category)
-            known = (given.codes >= 0) & (node >= 0)
-            truth = given.among(classes)
-            sums["labelled"], sums["unseen"] = known.sum(), (known & (truth < 0)).sum()
-            sums["right"] = (known & (truth == guesses[node])).sum()
-        if found.read.numbers.size:
-            misses = (found.read.numbers[:, 0] - answers["estimate"][node])[node >= 0]
-            sums["targets"], sums["squared_error"] = np.isfinite(misses).sum(), np.nansum(misses**2)
-        squares = np.zeros((5, len(middle)))
+        node, squares = found.nearest.node, np.zeros((5, len(middle)))
         kernels.squares(dense(found.rows), node, middle, model.scaled, *pulls, squares)
-        return np.array(list(sums.values()), float), squares
+        return np.array([len(node), found.anomaly[node >= 0].sum()]), squares, *truths.sums(found)
 
-    totals, squares = np.zeros(len(_SUMS)), np.zeros((5, len(middle)))
-    for block in Mapper(model, second=True).each(sources, sums_of, wanted):
-        totals, squares = totals + block[0], squares + block[1]
-    errors, sums = (
-        MapErrors(model.lattice).merge(partial_errors.all(), Communicator()),
-        dict(zip(_SUMS, totals.tolist(), strict=True)),
-    )
+    blocks = Mapper(model, second=True, predicts=True).each(sources, sums_of, truths.wanted)
+    totals = reduce(lambda a, b: tuple(map(np.add, a, b)), blocks)
+    errors = MapErrors(model.lattice).merge(partial_errors.all(), Communicator())
     if not errors.rows:
         raise InputError("The data has no row with a usable value, so there is nothing to score.")
-    count, plain, square, residual, distortion = squares
+    (rows, flagged), (count, plain, square, residual, distortion), *answers = totals
     variance = float((square - plain**2 / np.maximum(count, 1)).sum())
     result: Score = {
-        "rows": int(sums["rows"]),
+        "rows": int(rows),
         "rows_used": errors.rows,
         "features": model.features,
         "quantization_error": errors.quantization_error,
@@ -93,16 +71,58 @@ def score(model: MapData, sources: Iterable[Source]) -> Score:
         "explained_variance": 1 - float(residual.sum()) / variance if variance > 0 else None,
         "distortion": float(distortion.sum()) / errors.rows,
         "empty_nodes": int(np.count_nonzero(errors.hits == 0)),
+        "anomaly_share": int(flagged) / errors.rows,
     }
-    if sums["unseen"]:
-        log.warning(
-            f"{sums['unseen']:,.0f} rows have a label that training never saw, and count as wrong."
-        )
-    if sums["labelled"]:
-        result["accuracy"] = sums["right"] / sums["labelled"]
-    if sums["targets"]:
-        result["rmse"] = math.sqrt(sums["squared_error"] / sums["targets"])
+    truths.add_figures(result, *answers)
     return result
+
+
+class _Truths:
+    """Compares the predictions with the labels and targets that the data has."""
+
+    def __init__(self, model: MapData) -> None:
+        self._model, self._predict = model, Predictor(model)
+        self._classes = model.labels.classes if model.labels else []
+        self._present: list[list[int]] = []  # the targets of each file
+
+    def wanted(self, match: Match) -> tuple[Sequence[int], Sequence[int]]:
+        places = {k: match.find(target.column) for k, target in enumerate(self._model.targets)}
+        found = {k: at for k, at in places.items() if at is not None}
+        self._present.append(list(found))
+        label = match.find(self._model.labels.column) if self._model.labels else None
+        return list(found.values()), [] if label is None else [label]
+
+    def sums(self, found: Found) -> tuple[Array, Array]:
+        """By class, unseen first: true, guessed and both. By target: rows and squared errors."""
+        answers, placed, count = self._predict(found), found.nearest.node >= 0, len(self._classes)
+        classes, targets = np.zeros((3, count + 1)), np.zeros((2, len(self._model.targets)))
+        if found.read.texts:
+            given = coded(found.read.texts[0], found.read.no_category)
+            known = placed & (given.codes >= 0)
+            truth, guess = given.among(positions(self._classes))[known], answers["label"][known]
+            for counts, codes in zip(classes, (truth, guess, truth[truth == guess]), strict=True):
+                counts += np.bincount(codes + 1, minlength=count + 1)
+        for at, values in zip(self._present[found.file], found.read.numbers.T, strict=True):
+            misses = (values - answers[estimate_names(self._model)[at]])[placed]
+            targets[:, at] = np.isfinite(misses).sum(), np.nansum(misses**2)
+        return classes, targets
+
+    def add_figures(self, result: Score, classes: Array, targets: Array) -> None:
+        true, guessed, right = classes
+        if true[0]:
+            log.warning(
+                f"{true[0]:,.0f} rows have a label that training never saw, and count as wrong."
+            )
+        if true.any():
+            result["accuracy"] = float(right.sum() / true.sum())
+            result["f1"] = {
+                name: float(2 * right[at] / (true[at] + guessed[at]))
+                for at, name in enumerate(self._classes, 1)
+                if true[at] + guessed[at]
+            }
+        pairs = zip(self._model.targets, *targets, strict=True)
+        if found := {t.column: math.sqrt(squares / rows) for t, rows, squares in pairs if rows}:
+            result["rmse"] = found if len(self._model.targets) > 1 else next(iter(found.values()))
 
 
 def _pulls(model: MapData, middle: Array) -> tuple[Array, Array, Array]:

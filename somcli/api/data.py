@@ -12,9 +12,11 @@ Data: TypeAlias = Any
 
 
 class ReadingOptions(TypedDict, total=False):
-    """How to read a file, where the file does not say: the config keys of the same names."""
+    """Which rows to read, and how: but for `without`, the config keys of the same names."""
 
-    dataset: str
+    where: str  # only the rows for which this expression holds
+    without: Sequence[str]  # layers that the data lacks, or that are to be ignored
+    dataset: str | Sequence[str]
     sample_axis: str | int
     sheet: str
     separator: str

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from somcli.analysis.nodes import estimate_names
 from somcli.api.training import train
 from somcli.core.arrays import Array
 from somcli.core.machine import usable_cpus
@@ -11,28 +12,25 @@ from somcli.errors import missing_extra
 from somcli.io.memory import NamedMatrix
 
 try:
-    from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-    from sklearn.utils import check_array, check_consistent_length, check_random_state
+    from sklearn.base import (
+        BaseEstimator,
+        ClassifierMixin,
+        ClassNamePrefixFeaturesOutMixin,
+        MultiOutputMixin,
+        RegressorMixin,
+        TransformerMixin,
+    )
+    from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+    from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError:
     raise ImportError(str(missing_extra("An estimator", "sklearn"))) from None
 
 _MOST_REPEATED = 100_000  # rows
-_WEIGHT = "(sample weight)"
+_WEIGHT, _ANSWER = "(sample weight)", "(y)"
 
 
-class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """`predict` gives each row's node, and `transform` its distance to every node.
-
-    The parameters are the config keys of the same names. As in scikit-learn, `n_jobs=None` is one
-    thread, -1 is all and -2 all but one.
-
-    Attributes:
-        model_: The trained `Model`.
-        cluster_centers_: (nodes, features)
-        labels_: Each training row's node.
-    """
-
+class _Estimator(BaseEstimator):
     def __init__(
         self,
         size: Any = "auto",
@@ -56,29 +54,6 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.neighborhood, self.radius, self.learning_rate = neighborhood, radius, learning_rate
         self.restarts, self.random_state, self.n_jobs = restarts, random_state, n_jobs
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Whole-number weights count as repeated rows, up to 100,000 rows in all."""
-        rows = self._rows(X, reset=True)
-        self._train(rows, sample_weight, {}, {})
-        self.cluster_centers_ = self.model_.node_weights
-        self._n_features_out = len(self.cluster_centers_)
-        self.labels_ = self._map(rows).node
-        return self
-
-    def predict(self, X: Any) -> Array:
-        return self._map(self._rows(X)).node
-
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
-        return self.fit(X, y, sample_weight).labels_
-
-    def transform(self, X: Any) -> Array:
-        return self._map(self._rows(X), distances=True).distances
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The quantization error, negated so that higher is better."""
-        distances = np.ma.masked_invalid(self._map(self._rows(X)).distance)
-        return -float(np.ma.average(distances, weights=sample_weight))
-
     def _train(
         self, rows: Any, sample_weight: Any, columns: dict[str, Array], roles: dict[str, Any]
     ) -> None:
@@ -94,7 +69,10 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 columns, roles = columns | {_WEIGHT: weights[picks]}, roles | {"weight": _WEIGHT}
         training = self.get_params()
         grid = {key: training.pop(key) for key in ("size", "topology", "wrap")}
-        seed, source = training.pop("random_state"), {"scale": training.pop("scale"), **roles}
+        seed, source = (
+            training.pop("random_state"),
+            {"scale": training.pop("scale"), "missing": [], **roles},
+        )
         del training["n_jobs"]
         is_seed = isinstance(seed, int | np.integer)
         training["seed"] = seed if is_seed else check_random_state(seed).randint(2**31)
@@ -124,10 +102,111 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             self, data, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan"
         )
 
+    def _answers(self, y: Any, dtype: Any = None) -> Array:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        return check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
+    """`predict` gives each row's node, and `transform` its distance to every node.
+
+    The parameters are the config keys of the same names. As in scikit-learn, `n_jobs=None` is one
+    thread, -1 is all and -2 all but one, and only NaN is a missing value.
+
+    Attributes:
+        model_: The trained `Model`.
+        cluster_centers_: (nodes, features)
+        labels_: Each training row's node.
+    """
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Whole-number weights count as repeated rows, up to 100,000 rows in all."""
+        rows = self._rows(X, reset=True)
+        self._train(rows, sample_weight, {}, {})
+        self.cluster_centers_ = self.model_.node_weights
+        self._n_features_out = len(self.cluster_centers_)
+        self.labels_ = self._map(rows).node
+        return self
+
+    def predict(self, X: Any) -> Array:
+        return self._map(self._rows(X)).node
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        return self.fit(X, y, sample_weight).labels_
+
+    def transform(self, X: Any) -> Array:
+        return self._map(self._rows(X), distances=True).distances
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The quantization error, negated so that higher is better."""
+        distances = np.ma.masked_invalid(self._map(self._rows(X)).distance)
+        return -float(np.ma.average(distances, weights=sample_weight))
+
+
+class SOMClassifier(ClassifierMixin, _Estimator):
+    """Predicts classes from a local model at each node. It takes the parameters of `SOM`.
+
+    A row with no value at all gets the classes' shares in training.
+
+    Attributes:
+        model_: The trained `Model`, whose labels are places in `classes_`.
+        classes_: In sorted order.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        rows, y = self._rows(X, reset=True), self._answers(y)
+        check_classification_targets(y := column_or_1d(y, warn=True))
+        check_consistent_length(rows, y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        self._train(rows, sample_weight, {_ANSWER: codes}, {"label": _ANSWER})
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        found, labels = self._map(self._rows(X), probabilities=True), self.model_.labels
+        assert labels
+        shares, usual = np.zeros((len(found), len(self.classes_))), labels.counts.sum(axis=0)
+        placed = found.node[:, None] >= 0
+        shares[:, labels.values] = np.where(placed, found.probabilities, usual / usual.sum())
+        return shares
+
+    def predict(self, X: Any) -> Array:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+
+class SOMRegressor(MultiOutputMixin, RegressorMixin, _Estimator):
+    """Predicts numbers from a local model at each node. It takes the parameters of `SOM`.
+
+    A row with no value at all gets the mean in training.
+
+    Attributes:
+        model_: The trained `Model`.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        rows, y = self._rows(X, reset=True), self._answers(y, float)
+        check_consistent_length(rows, y)
+        self._shape, columns = y.shape[1:], y.reshape(len(y), -1).T
+        targets = {f"{_ANSWER}{at}": values.copy() for at, values in enumerate(columns)}
+        self._train(rows, sample_weight, targets, {"target": list(targets)})
+        self._usual = np.array([columns.mean(axis=1), columns.std(axis=1)])
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """`return_std` adds the error that about two in three new values stay within."""
+        found, names = self._map(self._rows(X)), estimate_names(self.model_._data)
+        columns = np.array([[found[name + end] for name in names] for end in ("", "_spread")])
+        both = np.where(found.node >= 0, columns, self._usual[..., None]).transpose(0, 2, 1)
+        values, errors = both.reshape(2, len(found), *self._shape)
+        return (values, errors) if return_std else values
 
 
 def _checked_weights(sample_weight: Any, rows: Any) -> Array:

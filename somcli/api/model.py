@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from somcli.analysis.descriptions import Description
     from somcli.analysis.facts import Facts
     from somcli.analysis.mapped import Mapped
     from somcli.analysis.quality import Score
@@ -164,7 +165,12 @@ class Model:
     @property
     def target(self) -> Target | None:
         """The mean and spread at each node, with `input.target`."""
-        return self._data.target
+        return next(iter(self._data.targets), None)
+
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        """The same for each of several targets."""
+        return self._data.targets
 
     @property
     def clusters(self) -> Clusters | None:
@@ -204,6 +210,7 @@ class Model:
         quantized: bool = False,
         filled: bool = False,
         distances: bool = False,
+        probabilities: bool = False,
         reading: ReadingOptions | None = None,
         threads: int | None = None,
         device: str = "cpu",
@@ -218,10 +225,14 @@ class Model:
 
         flags = {"second": second, "position": position, "culprit": culprit}
         flags |= {"quantized": quantized, "filled": filled, "distances": distances}
+        flags |= {"probabilities": probabilities}
         paths, extras = paths_in(data), [name for name, is_set in flags.items() if is_set]
         mapping = Mapping(self._data, _names(carry), extras, with_file=len(paths) > 1)
         with using_threads(threads):
-            mapper, sources = Mapper(self._data, device, second=second), self._open(data, reading)
+            mapper, sources = (
+                Mapper(self._data, device, second=second, predicts=True),
+                self._open(data, reading),
+            )
             return Mapped._joined(list(mapper.each(sources, mapping.answer, mapping.wanted)))
 
     def map_to_file(
@@ -252,7 +263,7 @@ class Model:
         paths, width = self._check(output, data, force), width_of(self._data, _names(extras))
         writer = TableWriter(os.fspath(output), raw=raw)
         mapping = Mapping(self._data, _names(carry), _names(extras), with_file=len(paths) > 1)
-        mapper = Mapper(self._data, device, second="second" in extras, width=width)
+        mapper = Mapper(self._data, device, second="second" in extras, predicts=True, width=width)
         with using_threads(threads):
             writer.write(
                 mapper.each(
@@ -306,6 +317,11 @@ class Model:
         columns: Sequence[str] | None = None,
         by: str | None = None,
         statistics: Sequence[str] | None = None,
+        wide: bool = False,
+        histogram: str | None = None,
+        bins: int | Sequence[float] | None = None,
+        join: Data = None,
+        on: str | None = None,
         raw: bool = False,
         force: bool = False,
         reading: ReadingOptions | None = None,
@@ -316,36 +332,115 @@ class Model:
             output: Also write the table there; to a .nc file, a field's composites on its grid.
             per: By default the cluster, if there are any.
             columns: Any numeric columns; by default those of the map.
-            by: Within each value of this column, or each "file".
+            by: Within each value of this column or expression, or each "file".
             statistics: Of "mean", "median" and "spread". By default all; for a field, the mean.
+            wide: A row for each group, and a column for each node or cluster. It holds counts,
+                unless `columns` or `statistics`, which may be "share", ask for something else.
+            histogram: Count this column's values in `bins`: how many, or their edges.
+            join: Describe the columns or the field of this data, matched by id or date.
+            on: The column to match by; by default the id.
         """
         from somcli.analysis.composites import summary_writer
-        from somcli.analysis.summaries import summarize
+        from somcli.analysis.summaries import Request, summarize
+
+        others = None
+        if join is not None:
+            from somcli.analysis.gathering import sources_to_join
+
+            others = sources_to_join(join, self._check(output, join, force), reading or {})
+        self._check(output, data, force)
+        is_of_a_field = bool(self._data.pipeline.field or others) and not (
+            columns or wide or histogram
+        )
+        write = output and summary_writer(self._data, os.fspath(output), is_of_a_field, raw=raw)
+        asked = Request(
+            per, _names(columns) or None, by, _names(statistics), wide, histogram, bins, on
+        )
+        table, summary = summarize(self._data, self._open(data, reading), others, asked)
+        if write:
+            write(table, summary)
+        return table
+
+    def describe(
+        self, data: Data, *, by: str | None = None, reading: ReadingOptions | None = None
+    ) -> "Description":
+        """What sets each cluster, or each value of `by`, apart: in figures, and as `text`."""
+        from somcli.analysis.descriptions import describe
+
+        return describe(self._data, self._open(data, reading), by)
+
+    def transitions(
+        self,
+        data: Data,
+        output: PathLike | None = None,
+        *,
+        time: str | None = None,
+        per: Literal["node", "cluster"] | None = None,
+        force: bool = False,
+        reading: ReadingOptions | None = None,
+    ) -> dict[str, Array]:
+        """`from`, `to`, `count` and `share`, between the nodes or clusters of consecutive rows.
+
+        Args:
+            output: Also write the table there.
+            time: The column of dates or numbers that shows gaps; for a field, its own times.
+            per: By default the cluster, if there are any.
+        """
+        from somcli.analysis.transitions import transitions
+        from somcli.io.writers import TableWriter
 
         self._check(output, data, force)
-        write = output and summary_writer(
-            self._data, os.fspath(output), columns is not None, raw=raw
-        )
-        chosen = _names(columns) or None, by, _names(statistics)
-        summary = summarize(self._data, self._open(data, reading), per, *chosen)
-        if write:
-            write(summary)
-        return summary.columns()
+        writer, rest = TableWriter(os.fspath(output or "-")), (reading or ReadingOptions()).copy()
+        where = rest.pop("where", None)
+        table = transitions(self._data, self._open(data, rest), per, time, where)
+        if output:
+            writer.write_columns(table)
+        return table
+
+    def update(self, data: Data, *, reading: ReadingOptions | None = None) -> "Model":
+        """A new model that has learned from these rows too. The layout and the scaling stay."""
+        from somcli.analysis.opening import raw_sources
+        from somcli.training.update import updated
+
+        given, paths = reading or {}, paths_in(data)
+        first, *rest = raw_sources(self._data, data, paths, given)
+        tables = [table for table, _ in (first, *rest)]
+        newer = updated(self._data, tables, tuple(first.missing), given.get("where"))
+        added = (Path(path).resolve() for path in paths if os.path.isfile(path))
+        files = tuple(dict.fromkeys([*newer.provenance.files, *added]))
+        model = Model(replace(newer, provenance=replace(newer.provenance, files=files)))
+        model._path, model._stamp = self._path, self._stamp
+        return model
 
     def cluster(
-        self, k: int | None = None, method: str = "ward", *, connected: bool = False
+        self, k: int | None = None, method: str | None = None, *, connected: bool = False
     ) -> Array:
         """Groups the nodes, keeps the result in the model, and returns it in the map's shape.
 
         Args:
             k: How many; by default the method chooses.
-            method: "ward", "average", "single", "kmeans" or "umatrix".
+            method: "graph", "ward", "average", "single", "kmeans" or "umatrix". By default graph,
+                or for connected clusters ward.
             connected: Keep each cluster in one piece on the map.
         """
         from somcli.analysis.clusters import find_clusters
 
         chosen = section(schema.Clusters)({"k": k, "method": method, "connected": connected})
         clusters = find_clusters(self._data, chosen)
+        self._data = replace(self._data, clusters=clusters)
+        return clusters.of_node.reshape(self.shape)
+
+    def rename_clusters(self, names: Mapping[int, str] | PathLike) -> Array:
+        """Names clusters by number, or from a table of `cluster,name`, and returns as `cluster`.
+
+        Clusters that are given one name merge, and the numbers close up.
+        """
+        from somcli.analysis.cluster_names import renamed
+        from somcli.analysis.nodes import no_clusters
+
+        if not self._data.clusters:
+            raise no_clusters()
+        clusters = renamed(self._data.clusters, names)
         self._data = replace(self._data, clusters=clusters)
         return clusters.of_node.reshape(self.shape)
 
@@ -454,11 +549,12 @@ class Model:
     def _open(
         self, data: Data, reading: ReadingOptions | None, *, live: bool = False
     ) -> "Iterable[Source]":
-        from somcli.analysis.sources import source_of, sources_in
+        from somcli.analysis.opening import prepared, raw_sources
 
-        if paths := paths_in(data):
-            return sources_in(self._data, paths, reading or {}, live=live)
-        return [source_of(self._data, data, reading or {})]
+        given = reading or {}
+        return prepared(
+            self._data, raw_sources(self._data, data, paths_in(data), given, live=live), given
+        )
 
 
 def _names(given: Collection[str] | None) -> list[str]:

@@ -23,9 +23,9 @@ from somcli.core.threads import using_threads
 from somcli.errors import InputError, listing
 from somcli.features.roles import NAMED_LIKE_AN_ID
 from somcli.io.config_file import ConfigFile
-from somcli.io.formats import expand, open_tables
-from somcli.io.memory import table_of
+from somcli.io.formats import expand
 from somcli.io.table import Kind, Table
+from somcli.io.variables import tables_of
 from somcli.model import storage
 from somcli.model.data import MapData
 from somcli.model.provenance import Provenance, portable
@@ -83,8 +83,7 @@ def train(
     job = _job(file, paths, memory, device, progress, checkpoint, resume)
     job = replace(job, borrowed=data if isinstance(data, np.ndarray) else None)
     with using_threads(threads), file.locating() if file else nullcontext():
-        tables = open_tables(paths, settings.input) if paths else [table_of(data, settings.input)]
-        model, states = _train(tables, settings, job)
+        model, states = _train(tables_of(data, paths, settings.input), settings, job)
     states.remove()
     left_out = model.provenance.left_out.items()
     if unasked := [f"{name} ({why})" for name, why in left_out if why in _NUMERIC_REASONS]:
@@ -129,7 +128,7 @@ def train_to_file(
     _check_model_path(output, inputs, job.provenance, force)
     before = stamp_of(output)
     with using_threads(threads), file.locating():
-        tables = open_tables(paths, settings.input)
+        tables = tables_of(None, paths, settings.input)
         model, states = _train(tables, settings, replace(job, communicator=communicator))
     if communicator.share.rank == 0:
         save_unless_changed(model, output, before)

@@ -53,12 +53,7 @@ class Backend(ABC):
 
     def epoch(self, h: Neighborhood, radius: float, numbers: Array | None, *, exact: bool) -> None:
         """Moves each node to the h-weighted mean of the rows with these numbers, or of all."""
-        data = self.data
-        search = self.search(data.count if numbers is None else len(numbers))
-        sums, counts = self.split(data.communicator.add(self._integer_sums(search, numbers)))
-        totals = np.empty((self.nodes, self.features + self.count_columns))
-        np.divide(sums, self.units[:-1], totals[:, : self.features])
-        np.divide(counts, self.units[-1], totals[:, self.features :])
+        data, totals = self.data, self.totals(numbers)
         smoothed = np.ascontiguousarray(smooth(totals, self.count_columns, h, radius, exact=exact))
         earlier, weights = self.weights, np.empty(self.weights.shape)
         run_all(
@@ -66,6 +61,16 @@ class Backend(ABC):
             spans(self.nodes, 2**19 // self.features + 1),
         )
         self.weights, self._search = weights, None
+
+    def totals(self, numbers: Array | None) -> Array:
+        """(nodes, features + count_columns): the sums and counts of each node's own rows."""
+        data = self.data
+        search = self.search(data.count if numbers is None else len(numbers))
+        sums, counts = self.split(data.communicator.add(self._integer_sums(search, numbers)))
+        totals = np.empty((self.nodes, self.features + self.count_columns))
+        np.divide(sums, self.units[:-1], totals[:, : self.features])
+        np.divide(counts, self.units[-1], totals[:, self.features :])
+        return totals
 
     @abstractmethod
     def assign(self, look: Look) -> None:

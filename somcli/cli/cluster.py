@@ -1,6 +1,7 @@
 import click
 
 from somcli.cli import options
+from somcli.errors import printable
 
 
 @click.command()
@@ -10,11 +11,15 @@ from somcli.cli import options
 )
 @click.option(
     "--method",
-    type=click.Choice(["ward", "average", "single", "kmeans", "umatrix"], case_sensitive=False),
-    default="ward",
-    show_default=True,
+    type=click.Choice(
+        ["graph", "ward", "average", "single", "kmeans", "umatrix"], case_sensitive=False
+    ),
+    help="Default: graph, or with --connected ward.",
 )
 @click.option("--connected", is_flag=True, help="Keep each cluster in one piece on the map.")
+@click.option(
+    "--rename", metavar="FILE", help="A table of cluster,name. Clusters given one name merge."
+)
 @click.option(
     "-o", "--output", metavar="MODEL", help="Write a new model, and leave this one as it is."
 )
@@ -24,8 +29,9 @@ from somcli.cli import options
 def cluster(
     model_path: str,
     k: int | None,
-    method: str,
+    method: str | None,
     connected: bool,
+    rename: str | None,
     output: str | None,
     force: bool,
     as_json: bool,
@@ -33,25 +39,33 @@ def cluster(
     """Group the nodes, and store the clusters in the model.
 
     \b
+    somcli cluster
     somcli cluster -k 10 --method average
-    somcli cluster --method umatrix
+    somcli cluster --rename names.csv
     """
     import numpy as np
 
     model = options.open_model(model_path)
     options.check_new_model(output, force)
-    of_node = model.cluster(k, method, connected=connected).ravel()
+    if k or method or connected or not rename:
+        model.cluster(k, method, connected=connected)
+    if rename:
+        model.rename_clusters(rename)
     assert model.clusters
     model.save(output or model_path, force=force)
-    how, nodes = model.clusters.how, np.bincount(of_node).tolist()
+    of_node, how, names = model.clusters
+    nodes = np.bincount(of_node).tolist()
     rows = np.bincount(of_node, model.hits.ravel()).astype(int).tolist()
     if as_json:
-        options.echo_json(how | {"nodes": nodes, "rows": rows})
+        options.echo_json(how | {"nodes": nodes, "rows": rows, "names": names})
         return
-    if "scores" in how:
-        click.echo(f"Chose {how['k']} clusters by {how['rule']}:")
+    if "scores" in how and not rename:
+        click.echo(f"Chose {how['k']} cluster{'s' * (how['k'] != 1)} by {how['rule']}:")
         for count, value in how["scores"].items():
             click.echo(f"  k = {count:>2}  {value:6.3f}" + "  <- chosen" * (int(count) == how["k"]))
-    click.echo("cluster     nodes       rows")
+    if how.get("weak") and not rename:
+        click.echo("This choice is weak: the data shows no clear gaps for just this many clusters.")
+    click.echo("cluster     nodes       rows" + "  name" * bool(names))
     for number, sizes in enumerate(zip(nodes, rows, strict=True)):
-        click.echo(f"{number:7} {sizes[0]:9,} {sizes[1]:10,}")
+        name = f"  {printable(names[number])}" if names else ""
+        click.echo(f"{number:7} {sizes[0]:9,} {sizes[1]:10,}{name}")

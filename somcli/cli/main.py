@@ -10,7 +10,19 @@ from typing import Any, NoReturn
 import click
 
 import somcli
-from somcli.cli import cluster, exchange, info, init, mapping, plot, report, score, summarize, train
+from somcli.cli import (
+    cluster,
+    exchange,
+    info,
+    init,
+    mapping,
+    plot,
+    report,
+    score,
+    summarize,
+    train,
+    update,
+)
 from somcli.errors import InputError, in_shell
 
 
@@ -26,7 +38,19 @@ def cli() -> None:
     """
 
 
-for _module in init, train, info, mapping, score, cluster, summarize, plot, report, exchange:
+for _module in (
+    init,
+    train,
+    update,
+    info,
+    mapping,
+    score,
+    cluster,
+    summarize,
+    plot,
+    report,
+    exchange,
+):
     for _command in vars(_module).values():
         if isinstance(_command, click.Command):
             cli.add_command(_command)

@@ -11,6 +11,7 @@ _EXTRAS = {
     "quantized": "Add the winning node's weights.",
     "filled": "Add the features, with missing values filled in from the node.",
     "distances": "Add the distance to every node.",
+    "probabilities": "Add the probability of each class.",
 }
 _carry_option = options.names_option("--carry", "Input columns to copy to the output.")
 
@@ -23,6 +24,7 @@ _carry_option = options.names_option("--carry", "Input columns to copy to the ou
 @options.combined(
     *(click.option(f"--{name}", is_flag=True, help=text) for name, text in _EXTRAS.items())
 )
+@options.names_option("--without", "Layers that the data lacks. --filled then predicts them.")
 @options.device_option
 @options.reading_options
 @options.common

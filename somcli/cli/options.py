@@ -68,11 +68,20 @@ device_option = click.option(
 )
 data_argument = click.argument("data", nargs=-1, required=True)
 table_output = combined(
-    click.option("-o", "--output", metavar="FILE", help="CSV, .parquet or .h5. Default: stdout."),
+    click.option(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="CSV, or by its extension another format. Default: stdout.",
+    ),
     force_option,
     click.option("--raw", is_flag=True, help="No ' before text that looks like a formula."),
 )
+where_option = click.option(
+    "--where", metavar="EXPRESSION", help="Only the rows for which it holds."
+)
 reading_options = combined(
+    where_option,
     click.option("--dataset", metavar="NAME", help="The HDF5 dataset or NetCDF variable."),
     click.option("--sample-axis", metavar="AXIS", help="The axis that counts the rows."),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),

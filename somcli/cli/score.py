@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 from somcli.cli import options
+from somcli.errors import printable
 
 
 @click.command()
@@ -23,11 +24,11 @@ def score(data: tuple[str, ...], model_path: str, as_json: bool, **reading: Any)
     if as_json:
         options.echo_json(found)
         return
-    lines = {
-        "RMSE" if name == "rmse" else name.replace("_", " ").capitalize(): (
-            f"{value:,}" if isinstance(value, int) else f"{value:.5g}"
-        )
-        for name, value in found.items()
-        if isinstance(value, int | float)
-    }
+    lines = {}
+    for name, figures in found.items():
+        heading = {"rmse": "RMSE"}.get(name, name.replace("_", " ").capitalize())
+        for part, value in figures.items() if isinstance(figures, dict) else [("", figures)]:
+            if isinstance(value, int | float):
+                text = f"{value:,}" if isinstance(value, int) else f"{value:.5g}"
+                lines[printable(f"{heading} of {part}" if part else heading)] = text
     click.echo(aligned_lines(lines))

@@ -1,3 +1,4 @@
+import json
 import logging
 import signal
 import time
@@ -20,6 +21,7 @@ log = logging.getLogger("somcli")
 @click.argument("config")
 @click.option("-o", "--output", metavar="MODEL", help="Default: the config's output, or som.h5.")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override one key.")
+@options.where_option
 @options.json_option
 @click.option("--force", is_flag=True, help="Replace a file that this config did not make.")
 @click.option("--memory", metavar="SIZE", help="Hold at most this much of the rows, such as 400MB.")
@@ -31,6 +33,7 @@ def train(
     config: str,
     output: str | None,
     overrides: tuple[str, ...],
+    where: str | None,
     as_json: bool,
     force: bool,
     memory: str | None,
@@ -46,6 +49,7 @@ def train(
     """
     from somcli.cli.progress import ProgressDisplay
 
+    overrides += (f"input.where={json.dumps(where, ensure_ascii=False)}",) if where else ()
     communicator = _join_mpi() if mpi else None
     with closing(ProgressDisplay()) as progress:
         model = somcli.train_to_file(

@@ -32,8 +32,9 @@ def parse_config(raw: Mapping[str, Any]) -> Config:
         nodes = limits.NODES if config.map.size == "auto" else node_count(config.map.size)
         is_many = clusters.k != "auto" and clusters.k > nodes
         _refuse_if(is_many, "clusters.k", f"is more than the map's {nodes:,} nodes. Lower it.")
-    if config.anomaly.quantile is not None and config.anomaly.distance is not None:
-        raise ConfigError("anomaly.quantile", "has no effect beside anomaly.distance. Keep one.")
+    for name in ("quantile", "held_out", "margin") if config.anomaly.distance is not None else ():
+        is_given = getattr(config.anomaly, name) is not None
+        _refuse_if(is_given, f"anomaly.{name}", "has no effect beside anomaly.distance. Keep one.")
     return config
 
 
@@ -44,18 +45,30 @@ def _refuse_if(wrong: object, key: str, problem: str) -> None:
 
 def check_clusters(clusters: Clusters) -> None:
     _refuse_if(
-        clusters.connected and clusters.method == "kmeans",
+        clusters.connected and clusters.method in ("graph", "kmeans"),
         "clusters.connected",
-        "kmeans knows nothing of the lattice. For connected clusters use ward.",
+        f"{clusters.method} knows nothing of the lattice. For connected clusters use ward.",
     )
 
 
 def _check_input(data: Input) -> None:
-    _refuse_if(
-        data.supervise and not (data.label or data.target),
-        "input.supervise",
-        "has no effect without input.label or input.target. Set one, or remove it.",
-    )
+    for name in "supervise", "predict":
+        _refuse_if(
+            getattr(data, name) and not (data.label or data.target),
+            f"input.{name}",
+            "has no effect without input.label or input.target. Set one, or remove it.",
+        )
+    for name, layer in (data.layers or {}).items():
+        _refuse_if(not layer.columns, f"input.layers.{name}.columns", "is needed. List them.")
+    for name, scale in data.logicle.items() if isinstance(data.logicle, dict) else ():
+        _refuse_if(
+            2 * scale.w > scale.m or not -scale.w <= scale.a <= scale.m - 2 * scale.w,
+            f"input.logicle.{name}",
+            "w is at most m / 2, and a lies from -w to m - 2 w.",
+        )
+    if data.window:
+        is_distinct = 0 < len(data.window.keep) == len(set(data.window.keep))
+        _refuse_if(not is_distinct, "input.window.keep", "must name one or more, each once.")
     _refuse_if(data.columns == (), "input.columns", "is empty. List columns, or remove it.")
     _refuse_if(
         data.thousands and data.thousands == data.decimal,

@@ -12,6 +12,7 @@ from somcli.config.values import (
     ConfigError,
     as_number,
     by_column,
+    by_name,
     choice,
     expected,
     flag,
@@ -29,7 +30,7 @@ from somcli.lattice.topology import WRAPS, Topology
 
 INITS = ("pca", "samples", "uniform", "random")
 DECAYS = ("linear", "exponential", "inverse", "gaussian", "relax", "steps")
-CLUSTER_METHODS = ("ward", "average", "single", "kmeans", "umatrix")
+CLUSTER_METHODS = ("graph", "ward", "average", "single", "kmeans", "umatrix")
 NEIGHBORHOODS = (
     *("gaussian", "bubble", "triangle", "epanechnikov", "exponential"),
     *("mexican_hat", "sinc"),
@@ -37,6 +38,21 @@ NEIGHBORHOODS = (
 
 _names = list_of(text)
 _positive = number(above=True)
+_finite = number(-1e300, 1e300)
+
+
+class _Unsaid(tuple[str, ...]):
+    pass
+
+
+UNSAID = _Unsaid()  # an empty list that the config did not give
+
+
+def _one_or_more(value: Any) -> str | tuple[str, ...]:
+    names = tuple(dict.fromkeys(_names(value)))
+    if not names:
+        raise expected("a name or a list of names", value)
+    return names if len(names) > 1 else names[0]
 
 
 def _separator(value: Any) -> str:
@@ -65,7 +81,7 @@ def _encoding(value: Any) -> str:
 class Reading:
     """How to read a file, where the file does not say."""
 
-    dataset: str | None = key(text)
+    dataset: Any = key(_one_or_more)  # a reader of files only ever sees one
     sample_axis: str | None = key(text)
     sheet: str | None = key(text)
     separator: str | None = key(_separator)
@@ -78,25 +94,69 @@ class Reading:
     units_row: bool | None = key(flag)
     totals_row: bool | None = key(flag)
     compensate: bool | None = key(flag)
-    missing: tuple[str, ...] = key(_names, ())
+    missing: tuple[str, ...] = key(_names, UNSAID)
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    rows: int = key(whole(2, 10_000), 10)
+    keep: tuple[str, ...] = key(list_of(choice("mean", "spread", "change", "lags")), ("mean",))
+
+
+@dataclass(frozen=True, eq=False)
+class Logicle:
+    t: float = key(_positive, 262_144.0)
+    w: float = key(number(), 0.5)
+    m: float = key(number(0, 100, above=True), 4.5)
+    a: float = key(_finite, 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    columns: tuple[str, ...] = key(_names, ())
+    weight: float = key(number(1e-12, 1e12), 1.0)
+
+
+def _bounds(value: Any) -> tuple[float, ...]:
+    if not (is_list(value) and len(value) == 2):
+        raise expected("two bounds, such as [35, 60]", value)
+    return tuple(map(_finite, value))
+
+
+@dataclass(frozen=True, eq=False)
+class FieldSteps:
+    region: dict[str, tuple[float, float]] | None = key(by_name(_bounds))
+    anomaly: str | None = key(choice("month"))
+    area_weight: bool | None = key(flag)
 
 
 @dataclass(frozen=True, eq=False)
 class Input(Reading):
     path: tuple[str, ...] = key(_names, ())
+    derive: dict[str, str] | None = key(by_name(text))
+    where: str | None = key(text)
+    window: Window | None = key(section(Window))
+    field: FieldSteps = key(section(FieldSteps), FieldSteps())
     sample: int | None = key(whole(1, 2**40))
     columns: tuple[str, ...] | None = key(_names)
     exclude: tuple[str, ...] = key(_names, ())
     categorical: tuple[str, ...] = key(_names, ())
     id: str | None = key(text)
     label: str | None = key(text)
-    target: str | None = key(text)
+    target: str | tuple[str, ...] | None = key(_one_or_more)
+    predict: str | None = key(choice("local", "node"))
     weight: str | None = key(text)
     supervise: float | None = key(number(0, 1e6, above=True))
     arcsinh: dict[str, float] | None = key(by_column(_positive))
     log: tuple[str, ...] = key(_names, ())
-    scale: str | None = key(choice("zscore", "minmax", "robust", "none"))
+    logicle: Any = key(choice("auto", otherwise=by_name(section(Logicle))))
+    scale: str | None = key(choice("auto", "zscore", "minmax", "robust", "none"))
     feature_weights: dict[str, float] | None = key(by_column(number(1e-12, 1e12)))
+    layers: dict[str, Layer] | None = key(by_name(section(Layer)))
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return (self.target,) if isinstance(self.target, str) else self.target or ()
 
 
 def _size(value: Any) -> int | tuple[int, ...]:
@@ -184,7 +244,7 @@ class Training:
 @dataclass(frozen=True, eq=False)
 class Clusters:
     k: Any = key(choice("auto", otherwise=whole(1, limits.NODES)), "auto")
-    method: str = key(choice(*CLUSTER_METHODS), "ward")
+    method: str | None = key(choice(*CLUSTER_METHODS))
     connected: bool = key(flag, False)
 
 
@@ -192,6 +252,8 @@ class Clusters:
 class Anomaly:
     quantile: float | None = key(number(0, 1, above=True))
     distance: float | None = key(number())
+    held_out: bool | None = key(flag)
+    margin: float | None = key(_positive)
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,13 +272,15 @@ class Config:
 
 def as_plain(value: Any) -> Any:
     """A config, or part of one, as JSON's types, less the keys that are not set."""
-    if isinstance(value, Reading | Map | Schedule | Training | Clusters | Anomaly | Config):
+    if dataclasses.is_dataclass(value):
         plain = {f.name: as_plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
         return {name: item for name, item in plain.items() if item not in (None, [], {})}
+    if isinstance(value, dict):
+        return {name: as_plain(item) for name, item in value.items()}
     if isinstance(value, tuple):
         return [as_plain(item) for item in value]
     if isinstance(value, str):
         return str(value)
-    if value is None or isinstance(value, int | float | dict):
+    if value is None or isinstance(value, int | float):
         return value
     return f"<{type(value).__name__}>"  # a function, an array or a model

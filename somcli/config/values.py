@@ -132,12 +132,17 @@ def list_of(parse: Parser) -> Parser:
     return lambda value: tuple(map(parse, value if is_list(value) else [value]))
 
 
-def by_column(parse: Parser) -> Parser:
-    """A value for each of some columns. One value alone is for all of them."""
-
+def by_name(parse: Parser) -> Parser:
     def parse_all(value: Any) -> dict[str, Any]:
         if not isinstance(value, Mapping):
-            return {"*": parse(value)}
+            raise expected("pairs of a name and a value, such as {name: ...}", value)
         return {text(name): _under(str(name), parse, item) for name, item in value.items()}
 
     return parse_all
+
+
+def by_column(parse: Parser) -> Parser:
+    """A value for each of some columns. One value alone is for all of them."""
+    return lambda value: (
+        by_name(parse)(value) if isinstance(value, Mapping) else {"*": parse(value)}
+    )

@@ -23,7 +23,7 @@ class Chunk:
     size: int
     values: Kept
     categories: Sequence[Coded] = ()
-    columns: dict[str, Kept] = field(default_factory=dict)  # the label, target and weight
+    columns: dict[str, Kept] = field(default_factory=dict)  # the label, targets and weight
     classes: Sequence[str] = ()  # what the label's codes stand for, until all classes are known
     is_borrowed: bool = False  # `values` is part of the caller's own array
     is_a_piece: bool = False  # its arrays are part of another chunk's

@@ -50,7 +50,7 @@ class Dataset:
         """Row weights, the greatest being 1; empty if there are none."""
         if not self.is_weighted:
             return np.empty(0)
-        return chunk.column("weight", pick) / self.census.ranges["weight"][1]
+        return chunk.column("weight", pick) / self.census.heaviest
 
     def mean_weight(self) -> float:
         def column(chunk: Chunk) -> Array:

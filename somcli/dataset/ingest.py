@@ -32,7 +32,8 @@ class Census:
 
     rows_read: int
     extent: Extent  # of the transformed numeric columns
-    ranges: dict[str, tuple[float, float]]  # of the target and the weight
+    targets: Extent
+    heaviest: float  # of the rows' weights
     categories: list[list[str]]
     classes: list[str]
     class_type: str
@@ -56,7 +57,7 @@ class Ingester:
     ) -> None:
         self._config, self._roles, self._spool = config, roles, spool
         self._columns, self._transform = columns, transform
-        self._numbers = {r: name for r in ("target", "weight") if (name := getattr(roles, r))}
+        self._numbers = [*roles.targets, *filter(None, [roles.weight])]
         self._agreement = Agreement()
         self._later: dict[str, None] = {}
         self._words: list[set[str]] = [set() for _ in roles.watched]
@@ -96,11 +97,13 @@ class Ingester:
             len(self._columns.numeric),
             distinct((c.classes for c in mine), self._roles.label),
         )
+        targets = slice(split, split + len(self._roles.targets))
         types = {note.class_type for note in everyone if note.size}
         census = Census(
             rows_read=sum(note.rows_read for note in everyone),
             extent=Extent(low[:split], high[:split], has_missing),
-            ranges={r: (low[at], high[at]) for at, r in enumerate(self._numbers, split)},
+            targets=Extent(low[targets], high[targets], True),
+            heaviest=float(high[-1]) if self._roles.weight else 1.0,
             categories=[
                 distinct((chunk.categories[at].names for chunk in mine), name)
                 for at, name in enumerate(self._roles.categorical)
@@ -153,7 +156,7 @@ class Ingester:
                 )
             return at
 
-        numbers = [place(name) for name in self._numbers.values()]
+        numbers = [place(name) for name in self._numbers]
         texts = [place(self._roles.label)] if self._roles.label else []
         watched = [match.find(name) for name in self._roles.watched]
         texts += [match.find("file") if at is None else at for at in watched]  # type: ignore[misc]
@@ -187,7 +190,10 @@ class Ingester:
         chunk.is_borrowed = borrowed is not None and np.may_share_memory(values, borrowed)
         if not chunk.is_borrowed:
             chunk.values = keep(values, passing=values.dtype == float)
-        chunk.columns = {role: keep(numbers[:, at].copy()) for at, role in enumerate(self._numbers)}
+        if self._roles.targets:
+            chunk.columns["targets"] = keep(numbers[:, : len(self._roles.targets)].copy())
+        if self._roles.weight:
+            chunk.columns["weight"] = keep(numbers[:, -1].copy())
         if has_label:
             chunk.columns["label"], chunk.classes = texts[-1]
         class_type = type_of(block.texts[0]) if has_label and table.is_typed else ""

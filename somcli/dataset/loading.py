@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from itertools import chain, compress, islice
+from itertools import chain, compress
 
 import numpy as np
 
 from somcli.config.schema import Config, Input
 from somcli.config.values import ConfigError
 from somcli.core import limits
-from somcli.core.arrays import Array, Pick, RowBlock, block_rows, dense, positions, stacked
+from somcli.core.arrays import Array, Pick, RowBlock, block_rows, changed, dense, positions, stacked
 from somcli.core.mpi import Communicator
 from somcli.core.threads import run_all
 from somcli.dataset.chunks import Chunk, Chunks
@@ -19,13 +19,17 @@ from somcli.dataset.ingest import Census, Ingester
 from somcli.dataset.spool import Spool
 from somcli.errors import InputError
 from somcli.features.categories import Coded
-from somcli.features.fitting import TrainingValues, fit_pipeline, transform_for
+from somcli.features.fitting import estimated_logicles, fit_pipeline, transform_for
 from somcli.features.matching import Columns
 from somcli.features.moments import mean_and_deviation
+from somcli.features.outliers import fence_reach
 from somcli.features.pipeline import Pipeline
-from somcli.features.roles import Roles, assign_roles
+from somcli.features.preparation import for_training
+from somcli.features.roles import Roles
 from somcli.features.selection import Extent
 from somcli.features.supervision import Supervision
+from somcli.features.transform import Transform
+from somcli.features.values import TrainingValues
 from somcli.io.arrays import loaded
 from somcli.io.on_disk import OnDisk
 from somcli.io.table import Table
@@ -44,41 +48,58 @@ def load_dataset(
     borrowed: Array | None = None,
     *,
     checksums: bool = False,
+    earlier: Pipeline | None = None,
 ) -> tuple[Dataset, Table]:
-    """With the first table, by which the columns are chosen."""
-    rest, source = iter(tables), config.input
-    first, *second = islice(rest, 2)
-    if first.sparse:
+    """With the first table, by which the columns are chosen.
+
+    An `earlier` pipeline is kept, and not fitted again, if the tables have its columns.
+    """
+    source = config.input
+    known = (earlier.preparation, earlier.field) if earlier else None
+    preparation, roles, rest = for_training(tables, source, known)
+    if (first := next(rest)).sparse:
         _check_sparse(config)
-    roles = assign_roles(first, source, is_alone=not second)
     columns = Columns.of(first, roles, has_header=first.named and not source.names)
     transform = transform_for(first, source, roles.columns)
+    if earlier := earlier if earlier and _reads_alike(earlier, first) else None:
+        columns, transform = earlier.columns, earlier.transform
+        roles = replace(roles, columns=columns.numeric, categorical=columns.categorical)
     chunks, census = Ingester(source, roles, columns, transform, spool).read(
-        chain([first], second, rest),
-        communicator,
-        config.training.seed,
-        borrowed,
-        checksums=checksums,
+        chain([first], rest), communicator, config.training.seed, borrowed, checksums=checksums
     )
     if not chunks.count:
-        raise InputError(f"{first.source} has no row with a value in the columns used.")
+        chosen = " among those that input.where keeps" * bool(source.where)
+        raise InputError(f"{first.source} has no row with a value in the columns used{chosen}.")
     values = TrainingValues(
         [chunk.rows for chunk in chunks.mine],
         lambda most: chunks.gather(chunks.fixed_sample(most)),
+        chunks.count,
         census.extent,
         census.categories,
         communicator,
     )
-    roles = _checked_roles(roles, source, census, values.used)
+    used, late = values.used | bool(earlier), Transform.identity(len(roles.columns))
+    roles = _checked_roles(roles, source, census, used)
+    if source.logicle == "auto" and not earlier:
+        late = estimated_logicles(first, columns.numeric, transform, values)
+        transform = replace(transform, logicle=late.logicle)
+        ends = np.where(used, late.forward(np.where(used, values.extent[:2], 0)), values.extent[:2])
+        values = values.through(late.forward, Extent(ends[0], ends[1], census.extent.has_missing))
     is_angular = config.training.metric.is_angular
-    pipeline = fit_pipeline(first, source, columns, transform, values, keeps_origin=is_angular)
+    pipeline = earlier or replace(
+        fit_pipeline(first, source, columns, transform, values, keeps_origin=is_angular),
+        preparation=preparation,
+    )
     limits.check(len(pipeline.names), limits.FEATURES, "features")
-    supervision = _supervision(source, chunks, census)
-    bounds, largest = _bounds(pipeline, np.array(census.extent[:2])[:, values.used])
+    ends = np.where(values.used, values.extent[:2], 0)[:, used]
+    has_wild = len(pipeline.wild_cells(ends)[0]) > 0
+    supervision = _supervision(source, chunks, census, pipeline, values)
+    bounds, largest = _bounds(pipeline, ends, is_own=not earlier)
     bounds = np.hstack([bounds, supervision.bounds()]).astype(np.float32).astype(float, "C")
 
     def encode(rows: RowBlock, chunk: Chunk, pick: Pick) -> RowBlock:
-        rows = rows if values.used.all() else dense(rows).compress(values.used, axis=1)
+        rows = changed(rows, late.forward) if not late.is_identity else rows
+        rows = rows if used.all() else dense(rows).compress(used, axis=1)
         categories = [Coded(loaded(c.codes)[pick], c.names) for c in chunk.categories]
         return supervision.added_to(
             pipeline.encode(rows, categories), partial(chunk.column, pick=pick)
@@ -93,11 +114,21 @@ def load_dataset(
     may_copy = size <= most and spool.could_hold(size)
     run_all(partial(_scale, encode, positions(census.classes), spool, may_copy), chunks.mine)
     chunks = Chunks(_merged(chunks.mine, block_rows(bounds.shape[1])), chunks.count, communicator)
-    has_missing = census.extent.has_missing or bool(census.categories or source.supervise)
+    has_missing = census.extent.has_missing or bool(
+        has_wild or census.categories or source.supervise
+    )
     low, high = bounds
     return Dataset(
         chunks, pipeline, roles, census, low, high, has_missing, first.sparse, largest
     ), first
+
+
+def _reads_alike(pipeline: Pipeline, table: Table) -> bool:
+    try:
+        pipeline.columns.match(table)
+    except InputError:
+        return False
+    return True
 
 
 def _check_sparse(config: Config) -> None:
@@ -106,7 +137,7 @@ def _check_sparse(config: Config) -> None:
         raise ConfigError("training.metric", "sparse input takes euclidean or cosine.")
     if source.scale == "robust" or (metric.is_angular and source.scale != "none"):
         raise ConfigError("input.scale", "this would make sparse input dense. Set it to none.")
-    for key in "log", "categorical", "supervise":
+    for key in "log", "logicle", "categorical", "supervise":
         if getattr(source, key):
             raise ConfigError(f"input.{key}", "would make sparse input dense. Remove it.")
 
@@ -115,9 +146,9 @@ def _checked_roles(roles: Roles, source: Input, census: Census, used: Array) -> 
     """Less the columns that turned out to be empty."""
     if roles.label and not census.classes:
         raise ConfigError("input.label", f"{roles.label!r} has no values. Choose another.")
-    if roles.target and census.ranges["target"][0] > census.ranges["target"][1]:
-        raise ConfigError("input.target", f"{roles.target!r} has no values. Choose another.")
-    if roles.weight and census.ranges["weight"][1] == 0:
+    for name in compress(roles.targets, census.targets.low > census.targets.high):
+        raise ConfigError("input.target", f"{name!r} has no values. Choose another.")
+    if census.heaviest == 0:
         raise ConfigError("input.weight", f"{roles.weight!r} is 0 in every row. Choose another.")
     empty = list(compress(roles.columns, ~used))
     if empty and source.columns:
@@ -127,20 +158,36 @@ def _checked_roles(roles: Roles, source: Input, census: Census, used: Array) -> 
     return replace(roles, columns=list(compress(roles.columns, used)), left_out=left_out)
 
 
-def _supervision(source: Input, chunks: Chunks, census: Census) -> Supervision:
+def _supervision(
+    source: Input, chunks: Chunks, census: Census, pipeline: Pipeline, values: TrainingValues
+) -> Supervision:
+    """It is a layer whose weight is `supervise`. Without layers, the features count as one."""
     if not source.supervise:
         return Supervision()
-    if "target" not in census.ranges:
-        return Supervision(source.supervise, len(census.classes))
-    low, high = np.array(census.ranges["target"])[:, None]
-    blocks = [partial(lambda c: c.column("target")[:, None], chunk) for chunk in chunks.mine]
-    mean, deviation = mean_and_deviation(blocks, Extent(low, high, False), chunks.communicator)
-    scale = mean[0], source.supervise / (deviation[0] or 1)
-    return Supervision(source.supervise, len(census.classes), scale, census.ranges["target"])
+    variance = 1.0
+    if not pipeline.layers and source.scale in ("auto", "zscore"):
+        variance = len(pipeline.columns.numeric) + len(pipeline.categories)
+    elif not pipeline.layers:
+        spread = mean_and_deviation(values.blocks, values.extent, chunks.communicator)[1]
+        spread = spread if len(spread) == len(pipeline.columns.numeric) else spread[values.used]
+        variance = np.sum((spread * pipeline.factor[: len(spread)]) ** 2) + len(pipeline.categories)
+    size = np.sqrt(
+        source.supervise * (variance or 1) / (bool(census.classes) + len(census.targets.low))
+    )
+    if not len(census.targets.low):
+        return Supervision(len(census.classes), size)
+    blocks = [partial(chunk.column, "targets") for chunk in chunks.mine]
+    mean, deviation = mean_and_deviation(blocks, census.targets, chunks.communicator)
+    scaling = mean, size / np.where(deviation > 0, deviation, 1), *census.targets[:2]
+    return Supervision(len(census.classes), size, np.array(scaling))
 
 
-def _bounds(pipeline: Pipeline, ends: Array) -> tuple[Array, float]:
+def _bounds(pipeline: Pipeline, ends: Array, *, is_own: bool) -> tuple[Array, float]:
     """The least and the greatest of each scaled feature, and the largest value in any unit."""
+    if pipeline.usual is not None:
+        low, high = pipeline.usual
+        reach = 0 if is_own else fence_reach(pipeline.usual)
+        ends = np.fmin(np.fmax(ends, low - reach), high + reach)
     flags = np.array([[0], [1]]).repeat(len(pipeline.names) - ends.shape[1], axis=1)
     bounds = (np.hstack([ends, flags]) - pipeline.offset) * pipeline.factor
     if not (fits := (np.abs(bounds) < _LARGEST).all(axis=0)).all():

@@ -15,7 +15,7 @@ def sample_of(data: Dataset, size: int, seed: int) -> Dataset:
     if data.is_weighted:
         every = data.chunks.gather(np.arange(data.count), lambda c, pick: c.column("weight", pick))
         numbers, columns["weight"] = _by_priority(every, size, rng)
-        census = replace(data.census, ranges={"weight": (0.0, float(columns["weight"].max()))})
+        census = replace(data.census, heaviest=float(columns["weight"].max()))
         data = replace(data, census=census)
     else:
         numbers = spread_out(data.count, size, rng)

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from somcli.core.arrays import positions
+import numpy as np
+
+from somcli.core.arrays import Array, positions
 from somcli.errors import InputError, listing, reading_key, suggest
 from somcli.features.grids import matching_points
 from somcli.features.roles import FILE, FILE_COLUMN, Roles, find_column, reason_to_leave_out
@@ -44,13 +46,26 @@ class Columns:
     def _source_places(self) -> dict[str, int]:
         return positions(self.source)
 
+    def on_grid(self, values: Array) -> Array:
+        """(..., features) in the field's own shape, with NaN at the points left out."""
+        if self.grid is None:
+            raise InputError("This map was not trained on a field, such as a NetCDF variable.")
+        points = np.array([self._source_places[name] for name in self.numeric], int)
+        grid = np.full((*values.shape[:-1], size := int(np.prod(self.grid.shape))), np.nan)
+        grid[..., points[points < size]] = values[..., np.flatnonzero(points < size)]
+        return grid.reshape(*values.shape[:-1], *self.grid.shape)
+
     def match(self, table: Table) -> "Match":
         """The one rule, for training on several files and for mapping alike."""
         wanted = [*self.numeric, *self.categorical]
         by_position = False
         if self.grid and table.field:
             points = matching_points(self.grid, table.field, table.source)
-            places = [int(points[self._source_places[name]]) for name in self.numeric]
+            own = [self._source_places[name] for name in self.numeric]
+            others = iter(
+                self._by_name(table, [self.source[at] for at in own if at >= len(points)])
+            )
+            places = [int(points[at]) if at < len(points) else next(others) for at in own]
             if -1 in places:
                 raise InputError(
                     f"{table.source} lacks the point {self.numeric[places.index(-1)]}, which the "

@@ -1,15 +1,17 @@
 """The only way from any table to rows: match, transform, scale. It is stored in the model."""
 
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from somcli.core.arrays import Array, RowBlock, changed, dense, positions
-from somcli.errors import InputError
 from somcli.features.categories import Coded, one_hot
 from somcli.features.matching import Columns
+from somcli.features.outliers import is_wild
+from somcli.features.preparation import Preparation
 from somcli.features.transform import Transform
 from somcli.io.field import Field
 from somcli.kernels.rows import standardize
@@ -27,6 +29,10 @@ class Pipeline:
     categories: list[list[str]]  # of each categorical column
     offset: Array
     factor: Array
+    # (2, numeric columns): the transformed range that tells wild cells; NaN where none can be.
+    usual: Array | None = None
+    layers: Mapping[str, list[str]] = dataclasses.field(default_factory=dict)  # their columns
+    preparation: Preparation = dataclasses.field(default_factory=Preparation)
 
     @cached_property
     def names(self) -> list[str]:
@@ -42,7 +48,8 @@ class Pipeline:
         return not (self.categories or self.offset.any()) and bool(np.all(self.factor == 1))
 
     def encode(self, values: RowBlock, categories: Sequence[Coded] = ()) -> RowBlock:
-        """Transformed values as float32 rows. An unseen category counts as missing."""
+        """Transformed values as float32 rows. Wild cells and unseen categories count as missing."""
+        values = self._tamed(values)
         if self._is_identity and values.dtype == np.float32:
             return values
         if not (isinstance(values, np.ndarray) or self.offset.any() or self.categories):
@@ -53,6 +60,38 @@ class Pipeline:
         rows = np.empty(whole.shape, np.float32)
         standardize(whole, self.offset, self.factor, rows)
         return rows
+
+    @property
+    def column_count(self) -> int:
+        return len(self.columns.numeric) + len(self.categories)
+
+    def missing_in(self, rows: Array) -> Array:
+        """How many columns each encoded row lacks."""
+        numeric = len(self.columns.numeric)
+        firsts = np.cumsum([numeric, *map(len, self.categories)])[:-1]
+        gaps = np.isnan(rows if not self.categories else rows[:, np.r_[:numeric, firsts]])
+        return gaps.sum(axis=1, dtype=np.int32)
+
+    def wild_cells(self, values: RowBlock) -> tuple[Array, Array]:
+        """Their rows and columns."""
+        if self.usual is None:
+            return np.empty(0, int), np.empty(0, int)
+        fenced = np.flatnonzero(~np.isnan(self.usual[0]))
+        rows, places = np.nonzero(
+            is_wild(dense(values).take(fenced, axis=1), self.usual[:, fenced])
+        )
+        return rows, fenced[places]
+
+    def _tamed(self, values: RowBlock) -> RowBlock:
+        """A row with nothing but wild cells keeps a node: they are held at their columns' ends."""
+        rows, columns = self.wild_cells(values)
+        if self.usual is None or not len(rows):
+            return values
+        tamed = dense(values).astype(float)
+        held, tamed[rows, columns] = tamed[rows, columns].clip(*self.usual[:, columns]), np.nan
+        is_lost = np.isnan(tamed).all(axis=1)[rows]
+        tamed[rows[is_lost], columns[is_lost]] = held[is_lost]
+        return tamed
 
     def to_scaled(self, weights: Array) -> Array:
         """From the data's own units."""
@@ -69,9 +108,4 @@ class Pipeline:
 
     def on_grid(self, values: Array) -> Array:
         """(..., features) in the field's own shape, with NaN at the points left out."""
-        if self.field is None:
-            raise InputError("This map was not trained on a field, such as a NetCDF variable.")
-        points, numeric = positions(self.columns.source), self.columns.numeric
-        grid = np.full((*values.shape[:-1], np.prod(self.field.shape)), np.nan)
-        grid[..., [points[name] for name in numeric]] = values[..., : len(numeric)]
-        return grid.reshape(*values.shape[:-1], *self.field.shape)
+        return self.columns.on_grid(values)

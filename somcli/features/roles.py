@@ -29,8 +29,8 @@ class Roles:
     left_out: dict[str, str]  # each with the reason
     id: str | None = None
     label: str | None = None
-    target: str | None = None
     weight: str | None = None
+    targets: list[str] = field(default_factory=list)
     watched: list[str] = field(default_factory=list)  # left out as text, on their first rows
 
 
@@ -57,6 +57,20 @@ def find_columns(table: Table, names: Sequence[str], key: str) -> list[int]:
     return list(dict.fromkeys(found))
 
 
+def chosen_among(
+    table: Table, patterns: Sequence[str], names: Sequence[str], key: str
+) -> list[int]:
+    """Places among `names`. A column stands for the statistics that a window makes of it too."""
+    chosen: list[int] = []
+    for pattern in patterns:
+        found = {table.names[at] for at in find_columns(table, [pattern], key)}
+        places = [at for at, n in enumerate(names) if n in found or table.made_from.get(n) in found]
+        if not places:
+            raise ConfigError(key, f"has no effect on {pattern!r}, which is not a numeric feature.")
+        chosen += places
+    return list(dict.fromkeys(chosen))
+
+
 def _matching(table: Table, pattern: str) -> list[int]:
     if not set(pattern) & set("*?"):
         return []
@@ -69,14 +83,25 @@ def assign_roles(table: Table, config: Input, *, is_alone: bool = True) -> Roles
     names = [*table.names, FILE]
     single = {
         role: find_column(table, name, f"input.{role}")
-        for role in ("id", "label", "target", "weight")
+        for role in ("id", "label", "weight")
         if (name := getattr(config, role))
     }
+    targets = find_columns(table, config.targets, "input.target")
     categorical = find_columns(table, config.categorical, "input.categorical")
     excluded = set(find_columns(table, config.exclude, "input.exclude"))
     listed = find_columns(table, config.columns or (), "input.columns")
+    for name, layer in (config.layers or {}).items():
+        members = find_columns(table, layer.columns, f"input.layers.{name}")
+        listed = list(dict.fromkeys(listed + members))
+        words = {at for at in members if table.kinds[at] in (Kind.TEXT, Kind.FEW_WORDS)}
+        categorical += sorted(words - {*categorical, *excluded, *single.values()})
     default_id = table.find("id") if table.row_id is None else table.row_id
-    if default_id is not None and default_id not in (*listed, *categorical, *single.values()):
+    if default_id is not None and default_id not in (
+        *listed,
+        *categorical,
+        *targets,
+        *single.values(),
+    ):
         single.setdefault("id", default_id)
     if table.row_weight is not None and table.row_weight not in excluded:
         single.setdefault("weight", table.row_weight)
@@ -87,9 +112,11 @@ def assign_roles(table: Table, config: Input, *, is_alone: bool = True) -> Roles
             )
 
     reasons = {at: role for role, at in single.items()} | dict.fromkeys(excluded, "excluded")
-    if config.columns:
+    reasons |= dict.fromkeys(targets, "target")
+    if listed:
         # What a map is to predict must not also choose the node.
-        taken = {*excluded, *categorical, *(at for role, at in single.items() if role != "id")}
+        taken = {*excluded, *categorical, *targets}
+        taken |= {at for role, at in single.items() if role != "id"}
         chosen = [at for at in listed if at not in taken]
         reasons = dict.fromkeys(range(len(table.names)), "not listed") | reasons
     else:
@@ -120,7 +147,8 @@ def assign_roles(table: Table, config: Input, *, is_alone: bool = True) -> Roles
     watched = [names[at] for at in texts if table.kinds[at] == Kind.FEW_WORDS]
     watched = [name for name in watched if names.count(name) == 1]
     columns, categories = ([names[at] for at in places] for places in (chosen, categorical))
-    return Roles(columns, categories, left_out, **named, watched=watched)
+    wanted = [names[at] for at in targets]
+    return Roles(columns, categories, left_out, **named, targets=wanted, watched=watched)
 
 
 def check_words(table: Table, name: str, cells: list[str], config: Input) -> None:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from somcli.config.schema import Reading
-from somcli.config.values import as_number
 from somcli.core.arrays import Array, RowBlock, dense, spans, sparse_block, stacked, take
 from somcli.core.mpi import Share
 from somcli.errors import InputError, reading_key
@@ -15,6 +14,7 @@ from somcli.features.categories import NO_CATEGORY
 from somcli.features.matching import ABSENT, Match
 from somcli.features.roles import FILE_COLUMN
 from somcli.features.transform import Transform
+from somcli.features.view import marked
 from somcli.io.table import Block, BlockReader
 from somcli.kernels.sums import extremes
 
@@ -91,7 +91,7 @@ class Selection:
     ) -> None:
         self.table, self._match, self._transform = match.table, match, transform
         self._others, self._texts = numbers, [*match.categorical, *texts]
-        self._sentinels = [value for value in map(as_number, missing) if not np.isnan(value)]
+        self._missing = missing
         # A sparse matrix has no room for other columns, so those travel as text.
         self._as_text = list(numbers) if self.table.sparse else []
         wanted = (*match.numeric, *(() if self.table.sparse else numbers))
@@ -111,7 +111,7 @@ class Selection:
     def _select(self, read: BlockReader) -> Selected:
         block = read()
         if isinstance(block.values, np.ndarray):
-            values: RowBlock = self._marked(block.values)
+            values: RowBlock = marked(block.values, self._missing)
             numbers = dense(values).take(self._picks[1], axis=1).astype(float, copy=False)
             if len(self._numbers) > len(self._names):
                 values = dense(values).take(self._picks[0], axis=1)
@@ -141,12 +141,6 @@ class Selection:
             self._no_category,
         )
 
-    def _marked(self, values: Array) -> Array:
-        for sentinel in self._sentinels:
-            with np.errstate(over="ignore"):
-                values = np.where(values == values.dtype.type(sentinel), np.nan, values)
-        return values
-
     def _widened(self, values: Any) -> RowBlock:
         """With a column of zeros for each feature that the file does not mention."""
         if len(self._numbers) == len(self._names):
@@ -163,7 +157,7 @@ class Selection:
             as_numbers(text, self.table.names[at], Reading(), block.where)
             for at, text in zip(self._as_text, block.texts, strict=False)
         ]
-        return self._marked(as_matrix(columns, block.values.shape[0]))
+        return marked(as_matrix(columns, block.values.shape[0]), self._missing)
 
     def _refuse_infinite(self, values: RowBlock, columns: Sequence[int], block: Block) -> None:
         if isinstance(values, np.ndarray):

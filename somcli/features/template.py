@@ -8,22 +8,31 @@ from typing import Any
 import yaml
 
 from somcli.config.rules import parse_config
+from somcli.core.arrays import Array, stacked
 from somcli.core.mpi import Share
-from somcli.errors import printable
+from somcli.errors import listing, printable
+from somcli.features.advice import Advice, Proposal, advice_on
 from somcli.features.matching import Columns
-from somcli.features.roles import assign_roles
-from somcli.features.selection import Selection
+from somcli.features.preparation import for_training
+from somcli.features.roles import Roles
+from somcli.features.selection import Extent, Selection, widest
 from somcli.features.transform import Transform
-from somcli.io.formats import expand, open_tables
+from somcli.io.formats import expand
+from somcli.io.table import Table
+from somcli.io.variables import tables_of
 
 _MOST_LISTED = 200
 
+_MOST_VALUES, _MOST_ROWS = 2**23, 200_000  # that are looked at
+
+_HINTS = {
+    "label": "NAME           # a class to predict",
+    "target": "NAME          # a number to predict",
+    "categorical": "[NAME]   # text columns to train on",
+    "missing": "[-999]       # beside empty cells, NA, NaN and the like",
+    "scale": "auto           # zscore | minmax | robust | none",
+}
 _REST = """\
-  # label: NAME           # a class for each node, by majority
-  # target: NAME          # an estimate for each node, by mean
-  # categorical: [NAME]   # text columns to train on
-  # missing: [-999]       # beside empty cells, NA, NaN and the like
-  # scale: zscore         # minmax | robust | none
 map:
   topology: hexagonal     # rectangular | line | ring | sphere
   size: auto              # [rows, cols], or a node count
@@ -36,13 +45,20 @@ training:
 def config_for(patterns: Sequence[str], reading: Mapping[str, Any]) -> str:
     config = parse_config({"input": reading}).input
     paths = expand(patterns)
-    table = next(open_tables(paths, config))
-    roles = assign_roles(table, config, is_alone=len(paths) == 1)
-    match = Columns.of(table, roles, has_header=table.named).match(table)
-    selection = Selection(match, Transform.identity(len(roles.columns)), config.missing)
-    first = next(filter(None, selection.blocks(Share())))()
+    _, roles, tables = for_training(tables_of(None, paths, config), config, None)
+    table = next(tables)
+    rows, extent, is_whole = _first_rows(table, roles, config.missing)
+    advice = Advice([], {})
+    if rows is not None and len(rows):
+        advice = advice_on(table, config, roles.columns, rows, is_whole and len(paths) == 1)
     # A listed column must have values, which only training can tell of those empty here.
-    is_listed = len(roles.columns) <= _MOST_LISTED and all(first.extent.low <= first.extent.high)
+    is_listed = len(roles.columns) <= _MOST_LISTED and all(extent.low <= extent.high)
+    proposals = advice.proposals
+    if advice.left_out and not is_listed:
+        proposals.append(
+            Proposal("exclude", list(advice.left_out), listing(set(advice.left_out.values())))
+        )
+    coded = [name for p in proposals if p.key == "categorical" and p.is_sure for name in p.value]
 
     lines = ["# Paths are relative to this file.", "input:"]
     lines.append(f"  path: {_scalar(patterns[0] if len(patterns) == 1 else list(patterns))}")
@@ -52,29 +68,54 @@ def config_for(patterns: Sequence[str], reading: Mapping[str, Any]) -> str:
         ends = " to ".join(map(printable, (roles.columns[0], roles.columns[-1])))
         lines.append(f"  # {len(roles.columns):,} numeric columns are used, from {ends}.")
     else:
-        lines.append(
-            f"  columns:                # ranges in the first {first.values.shape[0]:,} rows"
-        )
-        for name, low, high in zip(roles.columns, *first.extent[:2], strict=True):
-            lines.append(f"    - {_scalar(name):19} # numbers, {low:.6g} to {high:.6g}")
-    for name, why in list(roles.left_out.items())[:_MOST_LISTED]:
+        seen = "" if is_whole or rows is None else f" in the first {len(rows):,} rows"
+        lines.append(f"  columns:                # with their ranges{seen}")
+        for name, low, high in zip(roles.columns, *extent[:2], strict=True):
+            if name not in advice.left_out:
+                kind = "codes" if name in coded else "numbers"
+                lines.append(f"    - {_scalar(name):19} # {kind}, {low:.6g} to {high:.6g}")
+    for name, why in list((roles.left_out | advice.left_out).items())[:_MOST_LISTED]:
         lines.append(f"    # {_scalar(name):19} # left out: {why}")
+    for key, value, reason, is_sure in proposals:
+        lines += [
+            f"  # {reason[0].upper()}{reason[1:]}.",
+            f"  {'# ' * (not is_sure)}{key}: {_scalar(value)}",
+        ]
     lines.append(
         f"  id: {_scalar(roles.id)}"
         if roles.id
         else "  # id: NAME              # passed through to the output"
     )
+    given = {*reading, *(proposal.key for proposal in proposals)}
+    lines += [f"  # {key}: {hint}" for key, hint in _HINTS.items() if key not in given]
     return "\n".join([*lines, _REST])
+
+
+def _first_rows(
+    table: Table, roles: Roles, missing: Sequence[str]
+) -> tuple[Array | None, Extent, bool]:
+    """None if they are sparse. With their extent, and whether they are all the table's rows."""
+    match = Columns.of(table, roles, has_header=table.named).match(table)
+    selection = Selection(match, Transform.identity(len(roles.columns)), missing)
+    blocks, room = [], min(_MOST_ROWS, _MOST_VALUES // (len(roles.columns) + 1))
+    for read in filter(None, selection.blocks(Share())):
+        blocks.append(read())
+        if (room := room - blocks[-1].values.shape[0]) <= 0:
+            break
+    rows = None if table.sparse else stacked([block.values for block in blocks]).astype(float)
+    return rows, widest([block.extent for block in blocks]), room > 0
 
 
 def _scalar(value: Any) -> str:
     """A plain word needs no quotes."""
     if isinstance(value, str) and re.fullmatch(r"\w[\w./-]*", value) and value.lower() != "null":
         return value
-    return (
-        yaml.safe_dump(
-            value, default_style='"', default_flow_style=True, allow_unicode=True, width=math.inf
-        ).strip()
-        if isinstance(value, str | list)
-        else str(value).lower()
-    )
+    if isinstance(value, list):
+        return f"[{', '.join(map(_scalar, value))}]"
+    if isinstance(value, dict):
+        return (
+            f"{{{', '.join(f'{_scalar(name)}: {_scalar(item)}' for name, item in value.items())}}}"
+        )
+    if isinstance(value, str):
+        return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=math.inf).strip()
+    return str(value).lower().removesuffix(".0")

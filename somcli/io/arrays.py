@@ -50,9 +50,9 @@ class ArrayTable(Table):
         columns: Mapping[str, Any] | None = None,
         file: AbstractContextManager[Any] | None = None,
     ) -> None:
-        self.source, self._options, self._file = source, options, file or nullcontext()
+        self.source, self._options, self.file = source, options, file or nullcontext()
         self._has_matrix, columns = matrix is not None, columns or {}
-        self._parts = [matrix] * self._has_matrix + list(columns.values())
+        self.parts = [matrix] * self._has_matrix + list(columns.values())
         width = matrix.shape[1] if self._has_matrix else 0
         limits.check(width, limits.FEATURES, f"columns in {source}")
         if options.names and self._has_matrix:
@@ -68,7 +68,7 @@ class ArrayTable(Table):
             else:
                 self.names.append(name)
         self.sparse = getattr(matrix, "format", None) == "csr"
-        lengths = {part.shape[0] if hasattr(part, "shape") else len(part) for part in self._parts}
+        lengths = {part.shape[0] if hasattr(part, "shape") else len(part) for part in self.parts}
         if len(lengths) != 1:
             raise InputError(f"{source}: expected columns of one length, not {sorted(lengths)}.")
         self.rows: int = lengths.pop()
@@ -79,7 +79,7 @@ class ArrayTable(Table):
     @cached_property
     def kinds(self) -> list[Kind]:
         kinds = [Kind.NUMBER] * len(self.names)
-        parts = range(bool(self.sparse or self.field), len(self._parts))
+        parts = range(bool(self.sparse or self.field), len(self.parts))
         size = min(HEAD_ROWS, block_rows(len(self.names)))
         for part, head in next(self._slices(parts, size, lambda number: True), (0, {}))[1].items():
             start, head = self._starts[part], loaded(head)
@@ -109,7 +109,7 @@ class ArrayTable(Table):
             (part, np.array([at for _, at in run]) - self._starts[part])
             for part, run in groupby(zip(owners, numbers, strict=True), lambda pair: pair[0])
         ]
-        stored = self._parts[0].nnz // max(self.rows, 1) if self.sparse else len(self.names)
+        stored = self.parts[0].nnz // max(self.rows, 1) if self.sparse else len(self.names)
         parts = sorted({*owners, *self._owners(texts)}) or [0]
         for first, slices in self._slices(parts, block_rows(stored), share.holds):
             yield partial(self._block, first, slices, runs, texts) if slices else None
@@ -121,9 +121,9 @@ class ArrayTable(Table):
         self, parts: Sequence[int], size: int, is_wanted: Callable[[int], bool]
     ) -> Iterator[tuple[int, Slices]]:
         """Each block's first row, and its slices if it is wanted."""
-        with reading(self.source), self._file:
+        with reading(self.source), self.file:
             for number, span in enumerate(spans(self.rows, size) or [slice(0, 0)]):
-                yield span.start, {at: self._parts[at][span] for at in parts if is_wanted(number)}
+                yield span.start, {at: self.parts[at][span] for at in parts if is_wanted(number)}
 
     def _block(
         self, first: int, slices: Slices, runs: list[tuple[int, Array]], texts: Sequence[int]

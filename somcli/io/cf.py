@@ -11,7 +11,7 @@ from somcli.config.schema import Reading
 from somcli.core.arrays import Array
 from somcli.errors import InputError, listing, reading_key, suggest
 from somcli.io.arrays import ArrayTable, Samples, field_table
-from somcli.io.field import Axis, Field
+from somcli.io.field import Axis, Field, NoSuchVariable
 from somcli.io.packing import unpacked
 from somcli.io.table import Kind, Table
 
@@ -116,7 +116,7 @@ def _chosen(source: str, variables: list[Variable], name: str | None) -> list[Va
         found = [v for v in variables if v.path == name.strip("/") and v.dimensions]
         if not found:
             hint = suggest(name, [variable.path for variable in variables])
-            raise InputError(f"{source} has no variable {name!r}. {hint}")
+            raise NoSuchVariable(f"{source} has no variable {name!r}. {hint}")
         return found
     helpers = {dimension for variable in variables for dimension in variable.dimensions}
     for variable in variables:

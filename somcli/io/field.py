@@ -5,11 +5,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from somcli.core.arrays import Array
+from somcli.errors import InputError
 
+VARIABLE = "variable"  # the first axis of a field that is made of several
 _GEOGRAPHIC = {
     "latitude": (("lat", "latitude"), ("north", "_n", "degreen", "degreesn")),
     "longitude": (("lon", "long", "longitude"), ("east", "_e", "degreee", "degreese")),
 }
+
+
+class NoSuchVariable(InputError):
+    pass
 
 
 @dataclass(frozen=True)

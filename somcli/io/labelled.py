@@ -29,7 +29,7 @@ def put(group: Any, name: str, values: Array | Sequence[str], axes: Sequence[str
     """An axis that neither the group nor the file has yet is made, counting from 0."""
     dataset = _dataset(group, name, values)
     for dimension, axis, length in zip(dataset.dims, axes, dataset.shape, strict=True):
-        holder = next((g for g in (group, group.file) if axis in g), None)
+        holder = next((g for g in (group, group.parent, group.file) if axis in g), None)
         scale = holder[axis] if holder else put_axis(group, axis, np.arange(length, dtype=np.int32))
         dimension.attach_scale(scale)
     return dataset

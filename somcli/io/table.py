@@ -54,6 +54,7 @@ class Table(ABC):
     has_spillover = False
     field: Field | None = None  # its points are the first columns
     vectors: Mapping[str, range] = {}  # the columns that make up each vector
+    made_from: Mapping[str, str] = {}  # the column behind each statistic of a window
     # By a column's place:
     channels: Mapping[int, str] = {}  # the detector that measured it
     aliases: Mapping[int, str] = {}

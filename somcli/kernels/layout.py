@@ -214,3 +214,14 @@ def tiled(points: Array, padding: float = 0, multiple: int = 1) -> Array:
 
 def untiled(tiles: Array, count: int) -> Array:
     return np.moveaxis(tiles, -1, 1).reshape(-1, *tiles.shape[1:-1])[:count]
+
+
+class LocalFit(NamedTuple):
+    """For each node and slot: `intercept + slopes . (terms - centre)`."""
+
+    outputs: Array  # (nodes, slots) int32: the class of each slot, or -1; 0 for a target
+    intercepts: Array  # (nodes, slots)
+    slopes: Array  # (nodes, terms, slots)
+    mass: Array  # (nodes,) of the rows that it was fitted to
+    errors: Array  # (nodes,) that about two thirds of a target's new values lie within
+    bounds: Array  # (2,) of the values that it was fitted to

@@ -172,3 +172,19 @@ def means(smoothed: Array, earlier: Array, low: Array, high: Array, out: Array) 
             coarse = mean * (2**_SPARE_BITS + 1)
             mean = minimum(maximum(coarse - (coarse - mean), load(low, k)), load(high, k))
             store(out[node], k, where(count > 0, mean, load(earlier[node], k)))
+
+
+@kernel
+def add_by_node(rows: Array, nodes: Array, weights: Array, sums: Array) -> None:
+    """Adds each row to its node's sums, with the node's own weight for a missing value.
+
+    rows (n, features); nodes (n,); weights (nodes, features); sums (nodes, features + 1) float64,
+    of which the last counts the rows.
+    """
+    for i in range(len(rows)):
+        if nodes[i] >= 0:
+            total = sums[nodes[i], :-1]
+            for k in range(0, rows.shape[1], LANES):
+                x = convert(load(rows[i], k), np.float64)
+                store(total, k, load(total, k) + where(x == x, x, load(weights[nodes[i]], k)))
+            sums[nodes[i], -1] += 1

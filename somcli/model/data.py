@@ -1,5 +1,6 @@
 """All that is known of a trained map. It never changes."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +14,8 @@ from somcli.core.metric import Metric
 from somcli.features.categories import in_type
 from somcli.features.pipeline import Pipeline
 from somcli.lattice import Lattice
+from somcli.model.links import Links
+from somcli.model.local import LocalModels
 from somcli.model.provenance import Provenance
 
 
@@ -45,6 +48,14 @@ class Clusters(NamedTuple):
     names: list[str] | None = None  # of each cluster, once they have been named
 
 
+class Thresholds(NamedTuple):
+    """A row is an anomaly beyond its distance, or if it lacks more columns than the most."""
+
+    complete: float
+    incomplete: float
+    most_missing: float = math.inf
+
+
 class Snapshots(NamedTuple):
     done: Array  # batch epochs or online steps before each
     weights: Array
@@ -62,19 +73,21 @@ class MapData:
     rows: int
     quantization_error: float
     topographic_error: float
-    anomaly_threshold: float
+    thresholds: Thresholds
     largest_value: float
     provenance: Provenance
     history: Mapping[str, Array] = field(default_factory=dict)
     restarts: Mapping[str, Array] = field(default_factory=dict)
     labels: Labels | None = None
-    target: Target | None = None
+    targets: tuple[Target, ...] = ()
+    local: LocalModels | None = None
+    links: Links | None = None
     clusters: Clusters | None = None
     snapshots: Snapshots | None = None
 
     def __post_init__(self) -> None:
         """What is worked out from an array is kept, so the array must not change."""
-        parts = self.labels, self.target, self.clusters, self.snapshots
+        parts = self.labels, *self.targets, self.links, self.clusters, self.snapshots
         held = [*vars(self).values(), *self.history.values(), *self.restarts.values()]
         for item in *held, *(item for part in filter(None, parts) for item in part):
             if isinstance(item, np.ndarray):
@@ -91,6 +104,10 @@ class MapData:
     @property
     def metric(self) -> Metric:
         return self.config.training.metric
+
+    @property
+    def anomaly_threshold(self) -> float:
+        return self.thresholds.complete
 
     @property
     def node_weights(self) -> Array:

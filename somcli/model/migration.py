@@ -1,5 +1,6 @@
 """What a file of an earlier format version lacks, worked out from what it has."""
 
+import math
 from typing import Any
 
 from somcli.config.schema import Config
@@ -11,11 +12,14 @@ def attributes_since_version1(
 ) -> dict[str, dict[str, Any]]:
     """By group. Version 1 named FCS features by channel, knew no units, and gave labels as text."""
     return {
+        "/": {"incomplete_threshold": file.attrs["anomaly_threshold"], "most_missing": math.inf},
         "scaling": {
             "has_header": file["scaling"].attrs["named"] and not config.input.names,
             "absent_is_zero": provenance.format == "libsvm",
             "channels": "{}",
             "units": "{}",
+            "layers": "{}",
+            "windowed": "[]",
         },
         "labels": {"type": "text"},
     }

@@ -18,17 +18,20 @@ from somcli.core.files import PathLike, writing
 from somcli.errors import InputError, advice
 from somcli.features.matching import Columns
 from somcli.features.pipeline import Pipeline
+from somcli.features.preparation import Preparation
 from somcli.features.transform import Transform
 from somcli.io.field import Axis, Field
 from somcli.io.labelled import built, put, put_axis, put_field_axes
 from somcli.lattice import make_lattice
 from somcli.model import checksum
-from somcli.model.data import Clusters, Labels, MapData, Snapshots, Target
+from somcli.model.data import MapData, Snapshots, Thresholds
 from somcli.model.migration import attributes_since_version1
 from somcli.model.provenance import Provenance, relative
+from somcli.model.stored_answers import check_answers, read_answers, write_answers
 
 FORMAT, VERSION = "somcli", 2
-_FIGURES = ("quantization_error", "topographic_error", "anomaly_threshold", "largest_value")
+_FIGURES = ("quantization_error", "topographic_error", "largest_value")
+_THRESHOLDS = ("anomaly_threshold", "incomplete_threshold", "most_missing")
 _FLAGS = ("named", "has_header", "absent_is_zero")
 
 
@@ -59,11 +62,12 @@ def _portable(config: Config, folder: Path) -> Config:
 
 
 def _write(model: MapData, folder: Path, file: Any) -> None:
-    grid, shape = model.lattice.axes, model.lattice.shape
+    grid = model.lattice.axes
     file.attrs.update(format=FORMAT, format_version=VERSION, rows=model.rows)
     file.attrs.update(config=json.dumps(as_plain(_portable(model.config, folder))))
     file.attrs.update(origin=json.dumps(model.provenance.as_json(folder)))
     file.attrs.update({name: getattr(model, name) for name in _FIGURES})
+    file.attrs.update(dict(zip(_THRESHOLDS, map(float, model.thresholds), strict=True)))
     put_axis(file, "features", model.features)
     put(file, "weights", model.weights, (*grid, "features"))
     put(file, "hits", model.hits, grid)
@@ -74,20 +78,7 @@ def _write(model: MapData, folder: Path, file: Any) -> None:
     for name, axis in ("history", "entry"), ("restarts", "run"):
         for column, values in sorted(getattr(model, name).items()):
             put(file.require_group(name), column, values, (axis,))
-    if model.labels:
-        group = file.create_group("labels")
-        group.attrs.update(column=model.labels.column, type=model.labels.type)
-        put_axis(group, "classes", model.labels.classes)
-        put(group, "counts", model.labels.counts.reshape(*shape, -1), (*grid, "classes"))
-        put(group, "majority", model.labels.majority.reshape(shape), grid)
-    if model.target:
-        group = file.create_group("target")
-        group.attrs["column"] = model.target.column
-        for name in "mean", "spread", "counts":
-            put(group, name, getattr(model.target, name).reshape(shape), grid)
-    if model.clusters:
-        clusters = put(file, "clusters", model.clusters.of_node.reshape(shape), grid)
-        clusters.attrs["how"] = json.dumps(model.clusters.how)
+    write_answers(file, model)
     if model.snapshots:
         group = file.create_group("snapshots")
         put_axis(group, "done", model.snapshots.done)
@@ -109,6 +100,14 @@ def _write_pipeline(file: Any, model: MapData, grid: tuple[str, ...]) -> None:
     rest = 0, len(model.features) - len(columns.numeric)
     put(group, "cofactor", np.pad(pipeline.transform.cofactor, rest), ("features",))
     put(group, "log", np.pad(pipeline.transform.log, rest).astype(np.int8), ("features",))
+    group.attrs.update(layers=json.dumps(pipeline.layers))
+    group.attrs.update(windowed=json.dumps(list(pipeline.preparation.windowed)))
+    if pipeline.transform.logicle.any():
+        parameters = np.pad(pipeline.transform.logicle, (rest, (0, 0)))
+        put(group, "logicle", parameters, ("features", "parameter"))
+    if pipeline.usual is not None:
+        usual = np.pad(pipeline.usual.T, (rest, (0, 0)), constant_values=np.nan)
+        put(group, "usual", usual, ("features", "end"))
     if field := pipeline.field:
         group = file.create_group("field")
         axes = put_field_axes(group, field)
@@ -120,6 +119,9 @@ def _write_pipeline(file: Any, model: MapData, grid: tuple[str, ...]) -> None:
         put(group, "weights", pipeline.on_grid(model.weights), (*grid, *axes)).attrs["units"] = (
             field.units or "1"
         )
+        if (means := pipeline.preparation.monthly_means) is not None:
+            put_axis(group, "month", np.arange(1, 13))
+            put(group, "monthly_means", means.reshape(12, *field.shape), ("month", *axes))
 
 
 def stored_provenance(path: PathLike) -> Provenance | None:
@@ -174,18 +176,9 @@ def _read(file: Any, folder: Path) -> MapData:
         parts[name] = {
             key: values[...] for key, values in file.get(name, {}).items() if key != axis
         }
-    if group := file.get("labels"):
-        attributes = dict(group.attrs) | added.get("labels", {})
-        counts = group["counts"][...].reshape(lattice.count, -1)
-        parts["labels"] = Labels(
-            attributes["column"], _strings(group["classes"]), counts, attributes["type"]
-        )
-    if group := file.get("target"):
-        arrays = (group[name][...].reshape(lattice.count) for name in ("mean", "spread", "counts"))
-        parts["target"] = Target(group.attrs["column"], *arrays)
-    if clusters := file.get("clusters"):
-        how = json.loads(clusters.attrs["how"])
-        parts["clusters"] = Clusters(clusters[...].reshape(lattice.count), how)
+    attributes = dict(file.attrs) | added.get("/", {})
+    parts["thresholds"] = Thresholds(*(float(attributes[name]) for name in _THRESHOLDS))
+    parts |= read_answers(file, lattice.count, added)
     if group := file.get("snapshots"):
         parts["snapshots"] = Snapshots(group["done"][...], group["weights"][...])
     pipeline = _read_pipeline(file, dict(file["scaling"].attrs) | added.get("scaling", {}))
@@ -226,9 +219,18 @@ def _read_pipeline(file: Any, attributes: dict[str, Any]) -> Pipeline:
         json.loads(attributes["units"]),
         field,
     )
-    transform = Transform(group["cofactor"][:numeric], group["log"][:numeric] > 0)
-    offset, factor = group["offset"][...], group["factor"][...]
-    return Pipeline(columns, transform, list(categories.values()), offset, factor)
+    logicle = group["logicle"][:numeric] if "logicle" in group else np.zeros((numeric, 4))
+    means = file.get("field/monthly_means")
+    return Pipeline(
+        columns,
+        Transform(group["cofactor"][:numeric], group["log"][:numeric] > 0, logicle),
+        list(categories.values()),
+        group["offset"][...],
+        group["factor"][...],
+        group["usual"][:numeric].T if "usual" in group else None,
+        json.loads(attributes["layers"]),
+        Preparation(json.loads(attributes["windowed"]), means and means[...].reshape(12, -1)),
+    )
 
 
 def _strings(dataset: Any) -> list[str]:
@@ -244,4 +246,5 @@ def _checked(model: MapData) -> MapData:
         raise ValueError("its weights do not fit its features and nodes")
     if edges.size and not 0 <= edges.min() <= edges.max() < model.lattice.count:
         raise ValueError("its edges do not fit its nodes")
+    check_answers(model)
     return model

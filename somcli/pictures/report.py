@@ -78,10 +78,10 @@ def _content(model: MapData, title: str) -> dict[str, Any]:
         counts = np.take_along_axis(labels.counts, leading, axis=1)
         content["labels"] = {"column": labels.column, "classes": labels.classes}
         content["labels"] |= {"leading": _packed(leading), "counts": _packed(counts)}  # type: ignore[operator]
-    if model.target:
+    if model.targets:
         content["target"] = {
-            "column": model.target.column,
-            "mean": _packed(model.target.mean, np.float32),
+            "column": model.targets[0].column,
+            "mean": _packed(model.targets[0].mean, np.float32),
         }
     if model.clusters:
         content["clusters"] = _packed(model.clusters.of_node)

@@ -22,6 +22,7 @@ from somcli.io.formats import format_named, open_table
 from somcli.io.memory import NamedMatrix, table_of
 from somcli.io.table import Table, default_names
 from somcli.lattice import Lattice
+from somcli.model.data import MapData
 from somcli.model.storage import is_model, load
 
 _COMPONENTS = 4  # as many as a torus takes
@@ -91,6 +92,14 @@ def initial_weights(
         numbers = rng.choice(pool, lattice.count, replace=again, p=chances / chances.sum())
     rows = dense(data.chunks.gather(numbers)).astype(float)
     return np.where(np.isnan(rows), components.mean, rows) if np.isnan(rows).any() else rows
+
+
+def starting_model(init: Any, folder: Path) -> MapData | None:
+    """The model that `training.init` is or names, if any."""
+    if isinstance(init, str):
+        path = folder / os.path.expanduser(init)
+        return load(path) if init not in INITS and is_model(path) else None
+    return init._data if hasattr(init, "node_weights") else None
 
 
 def given_weights(init: Any, pipeline: Pipeline, folder: Path) -> Array:

@@ -4,10 +4,11 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
@@ -24,7 +25,7 @@ from somcli.io.table import Table
 from somcli.model.data import MapData
 from somcli.model.provenance import Provenance
 from somcli.training.checkpoint import DEFAULT_SECONDS, Checkpoint
-from somcli.training.initial import PrincipalComponents
+from somcli.training.initial import PrincipalComponents, starting_model
 from somcli.training.loop import Progress, train_runs
 from somcli.training.plan import Plan, make_plan
 from somcli.training.result import best_model
@@ -32,6 +33,10 @@ from somcli.training.statistics import check_label_table
 
 log = logging.getLogger("somcli")
 
+_SCALING = {
+    *("columns", "exclude", "categorical", "derive", "window", "field", "arcsinh", "log"),
+    *("logicle", "scale", "feature_weights", "layers"),
+}
 _libraries = cache(ThreadpoolController)  # finding them takes longer than a small map's epoch
 
 
@@ -50,10 +55,28 @@ class Job:
     provenance: Provenance = field(default_factory=Provenance)
 
 
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """It keeps the small matrix products the same on any number of cores."""
+    return _libraries().limit(limits=1, user_api="blas")
+
+
+def _asks_no_other_scaling(config: Config, start: MapData) -> bool:
+    own, theirs = as_plain(config.input), as_plain(start.config.input)
+    answers = {config.input.label, *config.input.targets} & set(start.pipeline.columns.numeric)
+    is_alike = config.training.metric.is_angular == start.metric.is_angular and not answers
+    is_imported = start.provenance.imported_from is not None
+    return (
+        is_alike and not is_imported and all(own[k] == theirs.get(k) for k in own.keys() & _SCALING)
+    )
+
+
 def train_tables(tables: Iterable[Table], config: Config, job: Job) -> tuple[MapData, Checkpoint]:
     """The caller removes the checkpoint, once the model is safe."""
     training, communicator = config.training, job.communicator
-    scale = config.input.scale or ("none" if training.metric.is_angular else "zscore")
+    start = starting_model(training.init, job.init_folder)
+    earlier = start.pipeline if start and _asks_no_other_scaling(config, start) else None
+    scale = config.input.scale or ("none" if training.metric.is_angular else "auto")
+    scale = start.config.input.scale or scale if start and earlier else scale
     config = replace(config, input=replace(config.input, scale=scale))
     if training.algorithm == "online" and (job.device != "cpu" or communicator.share.size > 1):
         raise ConfigError(
@@ -62,10 +85,15 @@ def train_tables(tables: Iterable[Table], config: Config, job: Job) -> tuple[Map
         )
     backend_type = backend_for(job.device, communicator.local.rank)
     spool = Spool(job.memory, 0.5 / communicator.local.size)
-    # One BLAS thread keeps the small matrix products the same on any number of cores.
-    with closing(spool), _libraries().limit(limits=1, user_api="blas"):
+    with closing(spool), one_blas_thread():
         data, first = load_dataset(
-            tables, config, spool, communicator, job.borrowed, checksums=job.checkpoint is not None
+            tables,
+            config,
+            spool,
+            communicator,
+            job.borrowed,
+            checksums=job.checkpoint is not None,
+            earlier=earlier,
         )
         if data.sparse and job.device != "cpu":
             raise InputError(f"Sparse input trains on the CPU. Leave out {option('device')}.")

@@ -17,10 +17,11 @@ from somcli.training.loop import runs_of
 from somcli.training.plan import Plan
 from somcli.training.state import Epoch, State
 from somcli.training.statistics import Statistics, node_statistics
+from somcli.training.survey import surveyed
+from somcli.training.thresholds import thresholds_in_training
 
 log = logging.getLogger("somcli")
 
-_ANOMALY_QUANTILE = 0.99
 _DIVERGED = 100  # times the data's own extent
 
 
@@ -62,7 +63,7 @@ def best_model(
         init=init if isinstance(init, str) else "given",
         diverged=bool(plan.length) and _has_diverged(states[winner].weights, data),
     )
-    model = _model(states[winner], weights, statistics, plan, data, provenance)
+    model = surveyed(_model(states[winner], weights, statistics, plan, data, provenance), data)
     restarts = {name: np.array(values) for name, values in records.items()}
     return replace(model, restarts=restarts) if len(states) > 1 else model
 
@@ -100,9 +101,6 @@ def _model(
         del history["learning_rate"]
     history["quantization_error"][-1:] = errors.quantization_error
     history["topographic_error"][-1:] = errors.topographic_error
-    threshold = config.anomaly.distance
-    if threshold is None:
-        threshold = errors.quantile(config.anomaly.quantile or _ANOMALY_QUANTILE)
     training = replace(config.training, radius=None) if plan.effort else config.training
     source = replace(config.input, id=data.roles.id, weight=data.roles.weight)
     snapshots = None
@@ -118,11 +116,11 @@ def _model(
         rows=data.census.rows_read,
         quantization_error=errors.quantization_error,
         topographic_error=errors.topographic_error,
-        anomaly_threshold=threshold,
+        thresholds=thresholds_in_training(errors, config.anomaly),
         largest_value=data.largest_value,
         provenance=provenance,
         history=history,
         labels=statistics.labels,
-        target=statistics.target,
+        targets=statistics.targets,
         snapshots=snapshots,
     )

@@ -22,7 +22,7 @@ Assigned = list[tuple[Chunk, Pick, Kept]]  # rows, with their nodes
 class Statistics(NamedTuple):
     errors: MapErrors
     labels: Labels | None
-    target: Target | None
+    targets: tuple[Target, ...]
 
 
 def check_label_table(nodes: int, classes: int) -> None:
@@ -37,14 +37,17 @@ def node_statistics(backend: Backend, spool: Spool) -> Statistics:
 
     def look(chunk: Chunk, pick: Pick, found: Nearest) -> None:
         errors.mine().add(found)
-        if data.roles.label or data.roles.target:
+        if data.roles.label or data.roles.targets:
             assigned.append((chunk, pick, spool.keep(found.node)))
 
     backend.assign(look)
     statistics = Statistics(
         MapErrors(lattice).merge(errors.all(), data.communicator),
         _labels(data, assigned, lattice.count, unit) if data.roles.label else None,
-        _target(data, assigned, lattice.count, unit) if data.roles.target else None,
+        tuple(
+            _target(data, at, assigned, lattice.count, unit)
+            for at in range(len(data.roles.targets))
+        ),
     )
     for *_, nodes in assigned:
         spool.release(nodes)
@@ -52,13 +55,16 @@ def node_statistics(backend: Backend, spool: Spool) -> Statistics:
 
 
 def _counted(
-    data: Dataset, role: str, part: tuple[Chunk, Pick, Kept]
+    data: Dataset, target: int | None, part: tuple[Chunk, Pick, Kept]
 ) -> tuple[Array, Array, Array]:
-    """The node, the value and the weight of each row that has all three."""
+    """The node, the value and the weight of each row that has all three. None is the label."""
     chunk, pick, kept = part
-    nodes, values = loaded(kept), chunk.column(role, pick)
+    nodes = loaded(kept)
+    values = (
+        chunk.column("label", pick) if target is None else chunk.column("targets", pick)[:, target]
+    )
     weights = data.weights(chunk, pick) if data.is_weighted else np.ones(len(nodes))
-    known = (nodes >= 0) & (weights > 0) & (values >= 0 if role == "label" else values == values)
+    known = (nodes >= 0) & (weights > 0) & (values >= 0 if target is None else values == values)
     return nodes[known].astype(np.int64), values[known], weights[known]
 
 
@@ -67,24 +73,22 @@ def _labels(data: Dataset, assigned: Assigned, nodes: int, unit: float) -> Label
     sums = PerThread(lambda: np.zeros(nodes * len(classes), np.int64))
 
     def add(part: tuple[Chunk, Pick, Kept]) -> None:
-        node, code, weight = _counted(data, "label", part)
+        node, code, weight = _counted(data, None, part)
         np.add.at(sums.mine(), node * len(classes) + code, np.ceil(weight * unit).astype(np.int64))
 
     run_all(add, assigned)
     totals = data.communicator.add(np.sum(sums.all(), axis=0)).reshape(nodes, -1)
-    counts = (
-        totals / unit * data.census.ranges["weight"][1] if data.is_weighted else totals // int(unit)
-    )
+    counts = totals / unit * data.census.heaviest if data.is_weighted else totals // int(unit)
     return Labels(data.roles.label or "", classes, counts, data.census.class_type)
 
 
-def _target(data: Dataset, assigned: Assigned, nodes: int, unit: float) -> Target:
+def _target(data: Dataset, at: int, assigned: Assigned, nodes: int, unit: float) -> Target:
     """Each node's sums are in units of its own range, so no other node's outlier blurs them."""
     greatest = PerThread(lambda: np.full((3, nodes), -np.inf))
     sums = PerThread(lambda: np.zeros((4, nodes), np.int64))
 
     def widen(part: tuple[Chunk, Pick, Kept]) -> None:
-        node, value, weight = _counted(data, "target", part)
+        node, value, weight = _counted(data, at, part)
         for so_far, values in zip(greatest.mine(), (-value, value, weight), strict=True):
             np.maximum.at(so_far, node, values)
 
@@ -94,7 +98,7 @@ def _target(data: Dataset, assigned: Assigned, nodes: int, unit: float) -> Targe
     middle, reach = lowest / 2 + highest / 2, highest / 2 - lowest / 2
 
     def add(part: tuple[Chunk, Pick, Kept]) -> None:
-        node, value, weight = _counted(data, "target", part)
+        node, value, weight = _counted(data, at, part)
         t = (value - middle[node]) / np.where(reach > 0, reach, 1)[node]
         units = weight / heaviest[node] * unit
         for so_far, terms in zip(sums.mine(), (1, units, units * t, units * t * t), strict=True):
@@ -105,4 +109,4 @@ def _target(data: Dataset, assigned: Assigned, nodes: int, unit: float) -> Targe
     with np.errstate(invalid="ignore"):
         mean = plain / mass
         spread = np.sqrt(np.maximum(square / mass - mean**2, 0)) * reach
-    return Target(data.roles.target or "", middle + mean * reach, spread, counts)
+    return Target(data.roles.targets[at], middle + mean * reach, spread, counts)

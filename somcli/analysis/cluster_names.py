@@ -1,0 +1,43 @@
+"""Names for clusters. Those that are given one name become one."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from somcli.config.schema import Reading
+from somcli.config.values import as_number
+from somcli.core.arrays import positions
+from somcli.core.mpi import Share
+from somcli.errors import InputError
+from somcli.io.cells import as_text
+from somcli.io.formats import open_table
+from somcli.model.data import Clusters
+
+
+def renamed(clusters: Clusters, given: Any) -> Clusters:
+    """`given` is a mapping from numbers to names, or the path of such a table."""
+    count = int(clusters.of_node.max()) + 1
+    names, seen = list(clusters.names or map(str, range(count))), dict[int, str]()
+    for key, name in given.items() if isinstance(given, Mapping) else _pairs_in(os.fspath(given)):
+        number = as_number(key)
+        if not (number.is_integer() and 0 <= number < count):
+            raise InputError(f"There is no cluster {key!r}: they count from 0 to {count - 1}.")
+        if name is not None and (word := str(name).strip()):
+            if seen.setdefault(int(number), word) != word:
+                raise InputError(f"Cluster {key} is given two names. Keep one.")
+            names[int(number)] = word
+    numbers = positions(list(dict.fromkeys(names)))
+    of_node = np.array([numbers[name] for name in names], np.int32)[clusters.of_node]
+    return Clusters(of_node, clusters.how | {"k": len(numbers)}, list(numbers))
+
+
+def _pairs_in(path: str) -> list[tuple[Any, Any]]:
+    table = open_table(path, Reading())
+    places = [table.find(name) for name in ("cluster", "name")]
+    if None in places:
+        raise InputError(f"{path} needs a header with the columns cluster and name.")
+    reads = filter(None, table.blocks((), [at for at in places if at is not None], Share()))
+    columns = ([as_text(cells).to_pylist() for cells in read().texts] for read in reads)
+    return [pair for keys, names in columns for pair in zip(keys, names, strict=True) if any(pair)]

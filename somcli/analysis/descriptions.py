@@ -1,0 +1,239 @@
+"""What sets each cluster, or each value of a column, apart: in figures and in plain words."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypedDict
+
+import numpy as np
+
+from somcli.analysis.mapper import Found, Mapper
+from somcli.analysis.nodes import at_nodes, no_clusters
+from somcli.analysis.opening import having
+from somcli.analysis.sources import Source
+from somcli.core import limits
+from somcli.core.arrays import Array, dense, positions
+from somcli.errors import InputError, option, printable
+from somcli.features.categories import Coded, coded, in_natural_order
+from somcli.features.matching import Match
+from somcli.features.roles import reason_to_leave_out
+from somcli.io.table import Kind, has_no_name
+from somcli.model.data import MapData
+
+_MOST_VALUES, _MOST_ROWS = 2**24, 400_000  # past these, the figures come from an even sample
+_MOST_KINDS, _MOST_CODES = 50, 4  # distinct values of a column of text, and of numbers, as classes
+_NOTABLE = 0.15  # how far from one half the share of other rows that lie below must be
+_NUMBERS_SAID, _CATEGORIES_SAID = 3, 2
+
+
+class Group(TypedDict):
+    """`numbers` and `categories` hold every column that stands out, the most telling first."""
+
+    group: int | str  # the cluster's number, or the column's value
+    name: str | None
+    rows: int
+    share: float
+    text: str
+    numbers: list[dict[str, Any]]  # column, median, overall, ratio and above
+    categories: list[dict[str, Any]]  # column, value, share and overall
+
+
+class Description(TypedDict):
+    by: str
+    rows: int
+    groups: list[Group]
+
+
+class _Collector:
+    """Counts every row's group, and keeps every so-manyth row whole."""
+
+    def __init__(self, model: MapData, by: str | None) -> None:
+        self._model, self._by = model, by
+        self.numbers: list[str] = []
+        self.texts: list[str] = []
+        self.groups: dict[str, int] = {}
+        self.kinds: list[dict[str, int]] = []
+        self._parts: list[tuple[Array, Array, Array]] = []
+        self._step, self._seen, self._is_settled = 1, 0, False
+        self.counts = np.zeros(0, int)
+
+    def wanted(self, match: Match) -> tuple[Sequence[int], Sequence[int]]:
+        table = match.table
+        by = [match.require(self._by, option("by"))] if self._by else []
+        if not self._is_settled:
+            skipped = {
+                *match.numeric,
+                *by,
+                table.row_id,
+                match.find(self._model.config.input.id or ""),
+            }
+            free = [
+                at
+                for at, name in enumerate(table.names)
+                if at not in skipped and table.names.count(name) == 1
+            ]
+            free = [at for at in free if not has_no_name(table.names[at])]
+            is_matrix = table.field or table.sparse
+            numeric = [at for at in free if not (is_matrix or reason_to_leave_out(table, at))]
+            numeric = [at for at in numeric if at not in match.categorical]
+            worded = (Kind.TEXT, Kind.FEW_WORDS, Kind.OTHER, Kind.ANNOTATION)
+            texts = [at for at in free if table.kinds[at] in worded or at in match.categorical]
+            self.numbers, self.texts = ([table.names[at] for at in p] for p in (numeric, texts))
+            self.kinds, self._is_settled = [{} for _ in texts], True
+        numbers, words = (
+            [match.require(n, "describe") for n in p] for p in (self.numbers, self.texts)
+        )
+        return numbers, words + by
+
+    def read(self, found: Found) -> tuple[Array, list[Coded]]:
+        texts = [coded(column, found.read.no_category) for column in found.read.texts]
+        if not self._by and (clusters := self._model.clusters):
+            names = list(map(str, range(clusters.of_node.max() + 1)))
+            texts.append(Coded(at_nodes(clusters.of_node, found.nearest.node), names))
+        return np.hstack([dense(found.read.values), found.read.numbers]), texts
+
+    def add(self, values: Array, texts: list[Coded]) -> None:
+        for known, column in zip([*self.kinds, self.groups], texts, strict=True):
+            for name in column.names if known is self.groups or len(known) <= _MOST_KINDS else ():
+                known.setdefault(name, len(known))
+        limits.check(len(self.groups), limits.CATEGORIES, "groups to describe")
+        codes = np.stack(
+            [c.among(k) for k, c in zip([*self.kinds, self.groups], texts, strict=True)], 1
+        )
+        more = np.bincount(codes[:, -1] + 1, minlength=len(self.groups) + 1)[1:]
+        self.counts = np.pad(self.counts, (0, len(more) - len(self.counts))) + more
+        # Multiples of the golden ratio thin the rows evenly, and fall in step with no cycle.
+        keys = (self._seen + np.arange(len(values))) * 0.6180339887498949 % 1
+        self._seen, self._parts = self._seen + len(values), [*self._parts, (keys, values, codes)]
+        while self._seen / self._step > min(
+            _MOST_ROWS, _MOST_VALUES / (values.shape[1] + 1) + 2000
+        ):
+            self._step *= 2
+        self._parts = [
+            part
+            if part[0].max(initial=0) < 1 / self._step
+            else tuple(a[part[0] < 1 / self._step] for a in part)  # type: ignore[misc]
+            for part in self._parts
+        ]
+
+    def sample(self) -> tuple[Array, Array]:
+        values, codes = (np.concatenate([part[at] for part in self._parts]) for at in (1, 2))
+        return values[codes[:, -1] >= 0], codes[codes[:, -1] >= 0]
+
+
+def describe(model: MapData, sources: Iterable[Source], by: str | None) -> Description:
+    if by is None and not model.clusters:
+        raise InputError(f"{no_clusters()} Or describe a column's values, with {option('by')}.")
+    rows = _Collector(model, by)
+    mapper = Mapper(model, width=len(model.features))
+    for block in mapper.each(having(sources, by, option("by")), rows.read, rows.wanted):
+        rows.add(*block)
+    if not rows.counts.any():
+        raise InputError(
+            "The data has no row with a usable value, so there is nothing to describe."
+        )
+    (values, codes), count = rows.sample(), len(rows.groups)
+    member = codes[:, -1]
+    numbers: list[list[dict[str, Any]]] = [[] for _ in range(count)]
+    categories: list[list[dict[str, Any]]] = [[] for _ in range(count)]
+    for name, known, column in zip(rows.texts, rows.kinds, codes.T, strict=False):
+        if len(known) <= _MOST_KINDS:
+            _add_categories(categories, name, list(known), column, member)
+    for name, column in zip(
+        [*model.pipeline.columns.numeric, *rows.numbers], values.T, strict=True
+    ):
+        present = ~np.isnan(column)
+        distinct, which = np.unique(column[present], return_inverse=True)
+        if name == by:
+            continue
+        if len(distinct) <= _MOST_CODES and not (distinct % 1).any():
+            words = [f"{value:.0f}" for value in distinct]
+            _add_categories(categories, name, words, which, member[present])
+        else:
+            _add_numbers(numbers, name, distinct, which, member[present])
+
+    total, groups, places = int(rows.counts.sum()), [], positions(list(rows.groups))
+    names = model.clusters.names if model.clusters and not by else None
+    for key in in_natural_order(rows.groups):
+        at = places[key]
+        group = Group(
+            group=key if by else int(key),
+            name=names[int(key)] if names else None,
+            rows=int(rows.counts[at]),
+            share=int(rows.counts[at]) / total,
+            text="",
+            numbers=sorted(numbers[at], key=lambda found: -abs(found["above"] - 0.5)),
+            categories=sorted(categories[at], key=lambda found: found["overall"] - found["share"]),
+        )
+        group["text"] = printable(_in_words(group, by or "Cluster"))
+        groups.append(group)
+    return {"by": by or "cluster", "rows": total, "groups": groups}
+
+
+def _add_categories(
+    found: list[list[dict[str, Any]]], name: str, words: list[str], codes: Array, member: Array
+) -> None:
+    known, shape = codes >= 0, (len(found), len(words))
+    table = np.bincount(member[known] * shape[1] + codes[known], minlength=shape[0] * shape[1])
+    table = table.reshape(shape)
+    shares = table / np.maximum(table.sum(axis=1, keepdims=True), 1)
+    overall = table.sum(axis=0) / max(table.sum(), 1)
+    for group, at in enumerate((shares - overall).argmax(axis=1) if words else ()):
+        if shares[group, at] - overall[at] > min(_NOTABLE, 0.75 * (1 - overall[at]) + 1e-9):
+            figures = {"share": float(shares[group, at]), "overall": float(overall[at])}
+            found[group].append({"column": name, "value": words[at], **figures})
+
+
+def _add_numbers(
+    found: list[list[dict[str, Any]]], name: str, distinct: Array, which: Array, member: Array
+) -> None:
+    """`above` is the chance that one of a group's rows lies above one of the other rows."""
+    times, sizes = np.bincount(which), np.bincount(member, minlength=len(found))
+    ranks = (np.cumsum(times) - times / 2)[which]
+    others = np.maximum(len(which) - sizes, 1)
+    above = (np.bincount(member, ranks, len(found)) / np.maximum(sizes, 1) - sizes / 2) / others
+    overall = float(np.median(distinct[which]))
+    for group in np.flatnonzero(
+        (np.abs(above - 0.5) > _NOTABLE) & (sizes > 0) & (sizes < len(which))
+    ):
+        median = float(np.median(distinct[which[member == group]]))
+        ratio = median / overall if distinct[0] >= 0 and overall > 0 else None
+        figures = {
+            "median": median,
+            "overall": overall,
+            "ratio": ratio,
+            "above": float(above[group]),
+        }
+        found[group].append({"column": name, **figures})
+
+
+def _in_words(group: Group, title: str) -> str:
+    numbers, unit = [], " the overall median"
+    for found in group["numbers"][:_NUMBERS_SAID]:
+        if found["ratio"] and not 0.8 < found["ratio"] < 1.25:
+            times = f"{found['ratio']:,.0f}" if found["ratio"] >= 10 else f"{found['ratio']:.2g}"
+            numbers.append(f"{found['column']} {times}x{unit}")
+            unit = ""
+        else:
+            own, overall = _told_apart(found["median"], found["overall"])
+            level = "high" if found["above"] > 0.5 else "low"
+            numbers.append(f"{found['column']} {level} ({own} against {overall} overall)")
+    categories = [
+        f"{_percent(found['share'])} {found['column']} {found['value']}"
+        for found in group["categories"][:_CATEGORIES_SAID]
+    ]
+    traits = "; ".join(filter(None, map(", ".join, (numbers, categories))))
+    name = f" ({group['name']})" if group["name"] not in (None, str(group["group"])) else ""
+    size = f"{group['rows']:,} row{'s' * (group['rows'] != 1)} ({_percent(group['share'])})"
+    rest = f" {traits}" if traits else " Nothing sets it apart" * bool(group["rows"])
+    return f"{title} {group['group']}{name}: {size}.{rest}"
+
+
+def _percent(share: float) -> str:
+    return "under 1%" if 0 < share < 0.005 else "over 99%" if 0.995 < share < 1 else f"{share:.0%}"
+
+
+def _told_apart(a: float, b: float) -> tuple[str, str]:
+    """With enough digits to show two of their difference."""
+    size = max(abs(a), abs(b))
+    digits = int(np.clip(np.log10(size / abs(a - b)) + 2.5, 3, 12)) if a != b else 3
+    first, second = (f"{float(f'{x:.{digits}g}'):,.12g}" for x in (a, b))
+    return first, second

@@ -1,0 +1,28 @@
+"""Any model's links."""
+
+import numpy as np
+
+from somcli.analysis.nodes import with_hits
+from somcli.backends.cpu.search import CpuSearch
+from somcli.model.data import MapData
+from somcli.model.links import LINKED, Links, links_between
+
+_MOST_ROWS = 8  # that a node stands for on average: made-up links are no surer for more hits
+
+
+def links_of(model: MapData) -> Links:
+    """Where a model has none, each node with hits stands in for its rows."""
+    if model.links:
+        return model.links
+    used = np.flatnonzero(with_hits(model))
+    points, hits = model.scaled[used], model.hits.ravel()[used]
+    weights = hits * min(1, _MOST_ROWS / hits.mean()) if hits.any() else hits + float(_MOST_ROWS)
+    search = CpuSearch(points, model.metric, len(used))
+    nodes, apart = search.find_few(
+        points.astype(np.float32), min(LINKED, len(used)), in_parallel=True
+    )
+    squares, placed = apart if model.metric.is_angular else apart**2, nodes[:, 0] >= 0
+    squares[:, 0] = squares[:, 1:4].mean(axis=1) / 4 if len(used) > 1 else 0
+    squares[:, 1:] += squares[:, :1]
+    links = links_between(nodes[placed], squares[placed], weights[placed], len(used))
+    return links._replace(pairs=used[links.pairs].astype(np.int32))

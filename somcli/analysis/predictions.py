@@ -1,0 +1,66 @@
+"""Each row's label and estimates: from the local models, or else from its node."""
+
+import numpy as np
+
+from somcli.analysis.mapper import Found
+from somcli.analysis.nodes import at_nodes, estimate_names, node_answers
+from somcli.core.arrays import Array, dense
+from somcli.errors import InputError
+from somcli.kernels.layout import LocalFit
+from somcli.kernels.loader.cpu import LANES
+from somcli.kernels.local import classify, estimate
+from somcli.model.data import MapData
+from somcli.model.local import terms_of
+
+
+class Predictor:
+    """Its `label` is an index into the classes. `Mapper` must have been told that it `predicts`."""
+
+    def __init__(self, model: MapData, *, probabilities: bool = False) -> None:
+        if probabilities and not model.labels:
+            raise InputError("This model has no classes to give probabilities of. Set input.label.")
+        self._model, self._wants_every = model, probabilities
+        self._by_node = {
+            k: v for k, v in node_answers(model).items() if not k.startswith("cluster")
+        }
+        if labels := model.labels:
+            self._by_node["label"] = labels.majority[self._by_node["label_node"]].astype(np.int32)
+        if labels and probabilities:
+            counts = labels.counts[self._by_node["label_node"]]
+            self._by_node["probabilities"] = counts / np.maximum(
+                counts.sum(axis=1)[:, None], 1e-300
+            )
+
+    def __call__(self, found: Found) -> dict[str, Array]:
+        model, node = self._model, found.nearest.node
+        local = self._from_local_models(found) if model.local else {}
+        answers = {}
+        for name, values in self._by_node.items():
+            answers[name] = own = local[name] if name in local else at_nodes(values, node)
+            if name in local:
+                silent = (
+                    own < 0 if name == "label" else np.isnan(own if own.ndim == 1 else own[:, 0])
+                )
+                if silent.any():
+                    own[silent] = at_nodes(values, node[silent])
+        return answers
+
+    def _from_local_models(self, found: Found) -> dict[str, Array]:
+        """With -1 or NaN for a row near no node that has one."""
+        model, answers = self._model, dict[str, Array]()
+        assert model.local
+        assert found.few
+        rows, count = dense(found.rows), len(found.distance)
+        terms = terms_of(rows, found.nearest.node, model.scaled, model.metric, model.local.basis)
+        given = terms, *found.few, model.local.centres
+        fit: LocalFit | None
+        if model.labels and (fit := model.local.label):
+            classes = len(model.labels.classes)
+            every = np.zeros((count * self._wants_every, classes))
+            best, shares = np.empty(count, np.int32), np.empty(count)
+            classify(*given, fit, np.zeros(LANES + classes), best, shares, every)
+            answers = {"label": best, "label_share": shares, "probabilities": every}
+        for name, fit in zip(estimate_names(model), model.local.targets, strict=True):
+            values, errors = answers[name], answers[f"{name}_spread"] = np.empty((2, count))
+            estimate(*given, fit, values, errors)
+        return answers

@@ -1,0 +1,116 @@
+"""Values that lie beyond a wide gap: a few wild cells, or a repeated code for a missing value."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from somcli.core.arrays import Array, dense
+from somcli.core.threads import in_order
+from somcli.features.values import TrainingValues
+
+# Gaps, as multiples of the span from the lower quartile of the distinct values up to the gap.
+_CODE_GAP, _CODE_GAP_AMONG_FEW, _WILD_GAP = 1.2, 4, 8
+_FEW_DISTINCT, _MOST_REPEATS, _LEAST_ROWS = 20, 5, 10
+_FENCE = 4  # times a column's usual range, beyond its ends
+_SAMPLE_ROWS, _SAMPLE_VALUES = 2048, 2**17
+
+
+class Code(NamedTuple):
+    column: int
+    value: float
+    cells: int
+
+
+class Outliers(NamedTuple):
+    usual: Array  # (2, columns): the range without its wild cells; NaN for a column with none
+    wild_cells: Array  # in each column
+    codes: list[Code]
+
+
+def fence_reach(usual: Array) -> Array:
+    """How far beyond its usual range a cell is wild. In a constant column, just past rounding."""
+    return np.maximum(_FENCE * (usual[1] - usual[0]), 2.0**-23 * np.abs(usual[1]))
+
+
+def is_wild(values: Array, usual: Array) -> Array:
+    reach = fence_reach(usual)
+    return (values < usual[0] - reach) | (values > usual[1] + reach)
+
+
+def find_outliers(values: TrainingValues, groups: Sequence[Array]) -> Outliers:
+    """The columns of a group share a unit, and are judged as one.
+
+    More values can only narrow a gap, so a sample shows where all the rows must be looked at.
+    """
+    ends, width = np.array(values.extent[:2]), len(values.used)
+    found = Outliers(np.full((2, width), np.nan), np.zeros(width, int), [])
+    if values.rows < _LEAST_ROWS or not width:
+        return found
+    sample = values.sample(min(max(_SAMPLE_VALUES // width, 128), _SAMPLE_ROWS))
+    sample = np.vstack([sample, np.where(values.used, ends, np.nan)])
+    alone = np.setdiff1d(np.flatnonzero(values.used), np.concatenate([[], *groups]))
+    suspects = [np.array([at]) for at in alone[_has_wide_gap(sample[:, alone])]]
+    suspects += [group for group in groups if _has_wide_gap(sample[:, group].reshape(-1, 1))[0]]
+    for columns in suspects:
+        seen, counts = np.unique(sample[:, columns], return_counts=True)
+        seen, counts = seen[~np.isnan(seen)], counts[~np.isnan(seen)]
+        low, high = -_first_doubt(-seen[::-1], counts[::-1]), _first_doubt(seen, counts)
+        if (low, high) != (seen[0], seen[-1]):
+            _judge(values, columns, seen[(seen >= low) & (seen <= high)], found)
+    return found
+
+
+def _has_wide_gap(sample: Array) -> Array:
+    gaps = np.nan_to_num(np.diff(np.sort(sample.T, axis=1), axis=1))
+    return (4 * gaps.max(axis=1, initial=0) > gaps.sum(axis=1)) & ((gaps > 0).sum(axis=1) > 1)
+
+
+def _gaps(distinct: Array) -> list[tuple[int, float]]:
+    """In the upper half of sorted values: the last place before each wide gap, and its width."""
+    quartile = (len(distinct) - 1) // 4
+    places = np.arange(max(2 * quartile, quartile + 1), len(distinct) - 1)
+    widths = (distinct[places + 1] - distinct[places]) / (distinct[places] - distinct[quartile])
+    is_wide = widths > (_CODE_GAP if len(distinct) > _FEW_DISTINCT else _CODE_GAP_AMONG_FEW)
+    return list(zip(places[is_wide].tolist(), widths[is_wide].tolist(), strict=True))
+
+
+def _first_doubt(distinct: Array, counts: Array) -> float:
+    """The greatest value of a sample that is surely ordinary."""
+    for at, _ in _gaps(distinct):
+        beyond = counts[at + 1 :]
+        if 3 * beyond.max() >= beyond.sum() or 10 * beyond.sum() <= counts.sum() + 30:
+            return float(distinct[at])
+    return float(distinct[-1])
+
+
+def _judge(values: TrainingValues, columns: Array, ordinary: Array, found: Outliers) -> None:
+    def far_cells(read: Callable[[], Array]) -> Array:
+        cells = dense(read())[:, columns]
+        rows, places = np.nonzero((cells < ordinary[0]) | (cells > ordinary[-1]))
+        pairs = cells[rows, places].astype(float) + 1j * columns[places]
+        return np.stack(np.unique(pairs, return_counts=True))
+
+    parts = values.communicator.gather(list(in_order(far_cells, values.blocks)))  # type: ignore[arg-type]
+    pairs, times = np.hstack(parts)
+    distinct, which = np.unique(np.append(pairs.real, ordinary), return_inverse=True)
+    counts = np.bincount(which[: len(pairs)], times.real, len(distinct))
+    few = max(1, min(_MOST_REPEATS, values.rows // 20), values.rows // 50)
+    usual = np.array([distinct[0], distinct[-1]])
+    for side, sign in (0, -1), (1, 1):
+        ordered, cells = distinct[::sign] * sign, counts[::sign]
+        for at, width in _gaps(ordered):
+            top = at + 1 + int(cells[at + 1 :].argmax())
+            value, beyond = float(ordered[top] * sign), cells[at + 1 :].sum()
+            is_repeated = cells[top] > min(few, _MOST_REPEATS) and 2 * cells[top] >= beyond
+            if is_repeated and at >= 2 and value:
+                column = int(pairs.imag[pairs.real == value].min())
+                found.codes.append(Code(column, value, int(cells[top])))
+                break
+            if 0 < beyond <= few and width > _WILD_GAP and not (is_repeated and value == 0):
+                usual[side] = ordered[at] * sign
+                break
+    is_far = (pairs.real < usual[0]) | (pairs.real > usual[1])
+    if usual[0] < usual[1] and is_wild(pairs.real[is_far], usual).all():
+        np.add.at(found.wild_cells, pairs.imag[is_far].astype(int), times.real[is_far].astype(int))
+        found.usual[:, columns[found.wild_cells[columns] > 0]] = usual[:, None]

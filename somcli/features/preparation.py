@@ -1,0 +1,107 @@
+"""The steps from a raw table to one that has the map's columns. Each is imported when needed."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+from somcli.config.schema import Input
+from somcli.config.values import ConfigError
+from somcli.core.arrays import Array
+from somcli.features.roles import Roles, assign_roles
+from somcli.io.field import Field
+from somcli.io.table import Table
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """What training found that these steps need; the rest is in the config."""
+
+    windowed: Sequence[str] = ()  # the columns that a window replaces
+    monthly_means: Array | None = None  # (12, points of the field)
+
+    def applied(
+        self,
+        table: Table,
+        config: Input,
+        grid: Field | None,
+        missing: Sequence[str],
+        needed: Sequence[str] | None = None,
+    ) -> Table:
+        """A derived column that is not `needed` is left out where the table cannot give it."""
+        if grid and self.monthly_means is not None:
+            from somcli.features.fields import Anomalies
+
+            table = Anomalies(table, missing, grid, self.monthly_means)
+        if config.derive:
+            table = with_columns(table, config.derive, missing, "input.derive", needed)
+        if config.window and self.windowed:
+            from somcli.features.windows import Windowed
+
+            table = Windowed(table, missing, config.window, self.windowed)
+        return table
+
+
+def with_columns(
+    table: Table,
+    expressions: Mapping[str, str | None],
+    missing: Sequence[str],
+    key: str,
+    needed: Sequence[str] | None = None,
+) -> Table:
+    from somcli.features.derived import Derived
+
+    derived = Derived(table, missing)
+    for name, expression in expressions.items():
+        try:
+            derived.derive(name, expression, key)
+        except ConfigError:
+            if needed is None or name in needed:
+                raise
+    return derived
+
+
+def with_rows(table: Table, where: str | None, missing: Sequence[str], key: str) -> Table:
+    if where is None:
+        return table
+    from somcli.features.derived import Derived
+
+    derived = Derived(table, missing)
+    derived.keep_where(where, key)
+    return derived
+
+
+def for_training(
+    tables: Iterable[Table], config: Input, known: tuple[Preparation, Field | None] | None
+) -> tuple[Preparation, Roles, Iterator[Table]]:
+    """`known` is an earlier model's preparation and grid, which are then kept."""
+    preparation, grid = known or (Preparation(), None)
+    if config.field.anomaly and not known:
+        from somcli.features.fields import monthly_means
+
+        tables = list(tables)
+        preparation = Preparation(monthly_means=monthly_means(tables, config.missing))
+    rest = iter(tables)
+    first, *second = islice(rest, 2)
+    grid = grid or first.field
+    plain = replace(preparation, windowed=()).applied(first, config, grid, config.missing)
+    roles = assign_roles(plain, config, is_alone=not second)
+    if config.field.region:
+        from somcli.features.fields import outside
+
+        beyond = {
+            first.names[at]: "outside the region" for at in outside(first, config.field.region)
+        }
+        columns = [name for name in roles.columns if name not in beyond]
+        roles = replace(roles, columns=columns, left_out=roles.left_out | beyond)
+    if config.window:
+        from somcli.features.windows import suffixes_of
+
+        preparation = preparation if known else replace(preparation, windowed=roles.columns)
+        suffixes = suffixes_of(config.window)
+        roles = replace(roles, columns=[f"{c}_{s}" for s in suffixes for c in roles.columns])
+
+    def prepared(table: Table) -> Table:
+        table = preparation.applied(table, config, grid, config.missing)
+        return with_rows(table, config.where, config.missing, "input.where")
+
+    return preparation, roles, map(prepared, chain([first], second, rest))

@@ -1,0 +1,48 @@
+"""The graph in which each row links its nearest node to its next few."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from somcli.core.arrays import Array
+
+LINKED = 8  # nodes for each row, with its nearest
+_REACH = 8.0  # times a node's own squared spread, over which a link fades
+_BY_RANK, _TOTAL = 0.3, 1.8  # the power of the rank that weakens a link, and a row's most
+_PRIOR_ROWS = 5  # with the mean spread, which steady that of a node with few
+
+
+class Links(NamedTuple):
+    pairs: Array  # (links, 2) of nodes, each pair once
+    strength: Array
+    rows: float  # that made them
+
+
+def links_between(nodes: Array, squares: Array, weights: Array, count: int) -> Links:
+    """From (rows, up to LINKED) of nearest nodes in order, and of squared distances to them.
+
+    A link is strong where the row could as well belong to the other node.
+    """
+    own, others, least = nodes[:, 0], nodes[:, 1:], squares[:, 0]
+    prior = _PRIOR_ROWS * (weights @ least) / max(weights.sum(), 1e-300)
+    spreads = np.bincount(own, weights * least, count) + prior + 1e-300
+    spreads /= np.bincount(own, weights, count) + _PRIOR_ROWS
+    theirs = spreads[others]
+    gaps = squares[:, 1:] - np.minimum(least[:, None], theirs)
+    by_rank = np.arange(1, LINKED) ** -_BY_RANK
+    with np.errstate(over="ignore"):
+        strength = np.exp(gaps / (-_REACH * np.minimum(spreads[own][:, None], theirs)))
+    strength *= weights[:, None] * (by_rank * _TOTAL / by_rank.sum())[: others.shape[1]]
+    return summed(own.repeat(others.shape[1]), others.ravel(), strength.ravel(), weights.sum())
+
+
+def summed(starts: Array, ends: Array, strength: Array, rows: float) -> Links:
+    keys = np.minimum(starts, ends).astype(np.int64) << 32 | np.maximum(starts, ends)
+    count = int(max(starts.max(initial=0), ends.max(initial=0))) + 1
+    if count**2 <= 16 * len(keys):  # a table is then quicker than sorting
+        totals = np.bincount((keys >> 32) * count + (keys & 2**32 - 1), strength)
+        pairs, totals = np.divmod(np.flatnonzero(totals), count), totals[totals > 0]
+    else:
+        keys, which = np.unique(keys, return_inverse=True)
+        pairs, totals = np.divmod(keys, 2**32), np.bincount(which, strength)
+    return Links(np.stack(pairs, axis=1).astype(np.int32), totals.astype(np.float32), float(rows))

@@ -1,0 +1,51 @@
+"""What a sample of the rows adds to a trained map: links, thresholds and local models."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from somcli.backends.cpu.search import CpuSearch
+from somcli.core.arrays import Array, dense
+from somcli.dataset.dataset import Dataset
+from somcli.model.data import MapData
+from somcli.model.links import LINKED, Links, links_between
+from somcli.training.thresholds import thresholds_for_new_rows
+
+_ROWS_A_NODE, _LEAST_ROWS, _MOST_VALUES = 10, 12_000, 2**25
+
+
+def can_survey(data: Dataset, nodes: int) -> bool:
+    """Not where wide sparse rows would have to be filled in."""
+    return not data.sparse or _sample_size(data, nodes) * data.width <= _MOST_VALUES
+
+
+def _sample_size(data: Dataset, nodes: int) -> int:
+    return min(data.count, max(_ROWS_A_NODE * nodes, _LEAST_ROWS))
+
+
+def sample_and_links(model: MapData, data: Dataset) -> tuple[Array, Array, Links]:
+    """The rows that have a node, those nodes, and their links among the nodes with hits."""
+    size = min(_sample_size(data, model.lattice.count), max(_MOST_VALUES // data.width, 2000))
+    rows = dense(data.chunks.gather(data.chunks.fixed_sample(size)))
+    rows, used = np.ascontiguousarray(rows[:, : data.width]), np.flatnonzero(model.hits)
+    search = CpuSearch(model.scaled[used], model.metric, len(rows))
+    places, distances = search.find_few(rows, min(LINKED, len(used)), in_parallel=True)
+    if not (placed := places[:, 0] >= 0).all():
+        rows, places, distances = rows[placed], places[placed], distances[placed]
+    squares = distances if model.metric.is_angular else distances**2
+    links = links_between(places, squares, np.ones(len(rows)), len(used))
+    return rows, used[places[:, 0]], links._replace(pairs=used[links.pairs].astype(np.int32))
+
+
+def surveyed(model: MapData, data: Dataset) -> MapData:
+    if not can_survey(data, model.lattice.count):
+        return model
+    rows, nodes, links = sample_and_links(model, data)
+    model = replace(model, links=links)
+    if model.config.anomaly.held_out is not False and len(rows):
+        model = replace(model, thresholds=thresholds_for_new_rows(model, data, rows, nodes))
+    if (model.labels or model.targets) and model.config.input.predict != "node":
+        from somcli.training.local_fit import fit_local_models
+
+        model = replace(model, local=fit_local_models(data, model.scaled, model.metric))
+    return model

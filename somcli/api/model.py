@@ -240,7 +240,7 @@ class Model:
         """Does what `somcli map` does, holding only a few blocks of rows at a time.
 
         Args:
-            output: CSV, or by its extension .tsv, .parquet or .h5.
+            output: CSV, or by its extension .tsv, .parquet, .h5, .xlsx, .fcs, .h5ad or .tif.
             extras: The names of any of the flags of `map`.
             raw: No ' before text that a spreadsheet would run as a formula.
         """
@@ -250,7 +250,9 @@ class Model:
         from somcli.io.writers import TableWriter
 
         paths, width = self._check(output, data, force), width_of(self._data, _names(extras))
-        writer = TableWriter(os.fspath(output), raw=raw)
+        writer = TableWriter(
+            os.fspath(output), raw=raw, inputs=(table for table, _ in self._open(data, reading))
+        )
         mapping = Mapping(self._data, _names(carry), _names(extras), with_file=len(paths) > 1)
         mapper = Mapper(self._data, device, second="second" in extras, width=width)
         with using_threads(threads):

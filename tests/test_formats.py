@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from astropy.table import Table
 from flowio import create_fcs
 from scipy import sparse
 
@@ -72,6 +73,11 @@ WRITERS = {
     "book.xlsx": lambda path: FRAME.to_excel(path, startrow=2),
     "series.nc": lambda path: FRAME.to_xarray().to_netcdf(path),
     "tube.fcs": fcs,
+    "stars.fits": lambda path: Table.from_pandas(FRAME).write(path),
+    "weka.arff": text(
+        "@relation r\n@attribute a real\n@attribute b real\n@attribute c real\n@data\n",
+        lambda i, a, b, c: f"{a},{b},{c}",
+    ),
     "pak.dat": text("# a note\n3\n", lambda i, a, b, c: f"{a} {b} {c}" + " fault" * (i == 5)),
     "esom.lrn": text(
         "% 120\n% 4\n% 9\t1\t1\t1\n% Key\ta\tb\tc\n", lambda i, a, b, c: f"{i}\t{a}\t{b}\t{c}"
@@ -95,7 +101,9 @@ def test_trains_and_maps_as_the_array_does(name, shell):
     ).node.tolist()
 
 
-@pytest.mark.parametrize("name", [name for name in WRITERS if name[-4:] not in (".dat", ".lrn")])
+@pytest.mark.parametrize(
+    "name", [name for name in WRITERS if not name.endswith((".dat", ".lrn", ".arff"))]
+)
 def test_a_cut_file_is_refused(name, shell):
     WRITERS[name](name)
     shell.write(name, (shell.folder / name).read_bytes()[:700])
@@ -168,10 +176,18 @@ def test_a_packed_field_with_a_mask(version, shell, rng):
     shell("plot", "components", "-o", "nodes.png")
 
 
-def test_an_absent_extra_names_its_install_command(shell, monkeypatch):
-    monkeypatch.setitem(sys.modules, "netCDF4", None)
-    with pytest.raises(InputError, match=r"pip install 'somcli\[netcdf\]'"):
-        somcli.train(shell.write("field.nc", "x"))
+@pytest.mark.parametrize(
+    ("module", "name", "extra"),
+    [
+        ("netCDF4", "a.nc", "netcdf"),
+        ("rasterio", "a.tif", "geotiff"),
+        ("astropy.io", "a.fits", "fits"),
+    ],
+)
+def test_an_absent_extra_names_its_install_command(module, name, extra, shell, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(InputError, match=rf"pip install 'somcli\[{extra}\]'"):
+        somcli.train(shell.write(name, "x"))
 
 
 def test_several_files_with_a_seeded_sample_of_each(shell):

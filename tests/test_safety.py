@@ -58,7 +58,7 @@ def test_no_command_writes_over_its_input_or_a_model(shell, model):
         assert "an input" in shell.refusal("map", "-", "-o", name, input="")
     with pytest.raises(somcli.InputError, match="force=True"):
         somcli.load("som.h5").save("data.csv")
-    assert ".parquet" in shell.refusal("map", "data.csv", "-o", "out.xlsx")
+    assert ".parquet" in shell.refusal("map", "data.csv", "-o", "out.json")
     with open("data.csv") as stream:
         assert "an input" in shell.refusal("map", "-", "-o", "data.csv", stdin=stream)
     assert "no folder" in shell.refusal("train", "config.yaml", "-o", "absent/som.h5")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from somcli.config.schema import Reading
 from somcli.config.values import ConfigError, parsers_of, section
 from somcli.errors import InputError, advice, option
-from somcli.io.formats import DataFile
+from somcli.io.formats import data_files
 from somcli.io.memory import table_of
 from somcli.io.table import Table
 from somcli.model.data import MapData
@@ -55,8 +55,8 @@ def sources_in(
         for key in set(_EVERY_KEY) - set(_FOR_THE_SAME_FORMAT)
     )
     before = None
-    for path in paths:
-        file, table = DataFile(path, live=live), None
+    for file in data_files(paths, live=live):
+        table = None
         is_same_format = file.format == model.provenance.format
         if is_same_format and has_layout_keys:
             with suppress(InputError):

@@ -16,6 +16,10 @@ from somcli.io.hdf5_arrays import members_of, sliceable
 from somcli.io.table import Kind, Table
 
 
+class AnnDataTable(ArrayTable):
+    """Answers can be written into a copy of its file."""
+
+
 def open_table(path: str, options: Reading, handle: Handle) -> Table:
     file, choices = handle.file, _matrices(handle)
     wanted = (options.dataset or "X").strip("/")
@@ -38,7 +42,7 @@ def open_table(path: str, options: Reading, handle: Handle) -> Table:
         names = _distinct(next(iter(_frame(file, variables).values())).to_pylist())
     taken, columns = set(names), _frame(file, file["obs"])
     columns = {f"obs_{name}" if name in taken else name: v for name, v in columns.items()}
-    table = ArrayTable(path, options, matrix, names, columns, handle)
+    table = AnnDataTable(path, options, matrix, names, columns, handle)
     table.kinds = [Kind.NUMBER] * len(names) + [Kind.ANNOTATION] * len(columns)
     table.row_id = len(names)
     table.vectors = {where[5:]: range(len(names))} if where.startswith("obsm") else {}

@@ -17,28 +17,24 @@ from somcli.io.table import Kind, Table
 _RECORDS = re.compile(r"time|hdr-(t|ce|se|v)|event[ _]?(#|number|count)", re.IGNORECASE)
 
 
+class FcsTable(ArrayTable):
+    """Answers can be written beside its events."""
+
+
 def open_table(path: str, options: Reading) -> Table:
-    """A file of several data sets gives its first."""
-    content = Path(path).read_bytes()
-    if not content.startswith(b"FCS"):
-        raise ValueError("it does not start as an FCS file does")
-    text_start, text_end, data_start = (
-        int(content[at : at + 8].strip() or 0) for at in (10, 18, 26)
-    )
-    keys = _keywords(decode(content[text_start : text_end + 1].rstrip(b"\0"), path))
-    if absent := [key for key in ("$PAR", "$DATATYPE", "$BYTEORD") if key not in keys]:
-        raise ValueError(f"it lacks the keyword {absent[0]}")
-    if keys.get("$MODE", "L").upper() != "L":
-        raise InputError(f"{path} holds histograms, not events. Export it in list mode.")
-    numbers = range(1, int(keys["$PAR"]) + 1)
-    channels = [keys.get(f"$P{n}N") or f"P{n}" for n in numbers]
-    markers = [keys.get(f"$P{n}S", "") for n in numbers]
-    events = _events(content, data_start or int(keys["$BEGINDATA"]), keys, channels)
+    data = DataSet(path)
+    keys, channels = data.keys, data.channels
+    markers = [keys.get(f"$P{at + 1}S", "") for at in range(len(channels))]
+    events = np.empty((data.count, len(channels)))
+    for at, channel in enumerate(channels):
+        step = float(keys.get("$TIMESTEP") or 1) if channel.lower() == "time" else 1
+        events[:, at] = data.linear(at) / data.gain(at) * step
+    del data  # with the file's bytes
     if options.compensate:
         _compensate(path, events, channels, keys)
     narrow = events.astype(np.float32)
     values = narrow if np.array_equal(narrow, events) else events
-    table = ArrayTable(path, options, values, _names(channels, markers))
+    table = FcsTable(path, options, values, _names(channels, markers))
     table.channels = dict(enumerate(channels))
     table.aliases = {at: marker for at, marker in enumerate(markers) if marker}
     table.kinds = [
@@ -46,6 +42,82 @@ def open_table(path: str, options: Reading) -> Table:
     ]
     table.has_spillover = bool(_spillover(keys))
     return table
+
+
+class DataSet:
+    """The first of a file's data sets, as it is stored."""
+
+    def __init__(self, path: str) -> None:
+        self._path, self._content = path, Path(path).read_bytes()
+        if not self._content.startswith(b"FCS"):
+            raise ValueError("it does not start as an FCS file does")
+        self.keys = keys = self._text(self._offset(10), self._offset(18))
+        if absent := [key for key in ("$PAR", "$DATATYPE", "$BYTEORD") if key not in keys]:
+            raise ValueError(f"it lacks the keyword {absent[0]}")
+        if keys.get("$MODE", "L").upper() != "L":
+            raise InputError(f"{path} holds histograms, not events. Export it in list mode.")
+        order = keys["$BYTEORD"].replace(" ", "").split(",")
+        if order not in (sorted(order), sorted(order, reverse=True)):
+            raise ValueError(f"its byte order {keys['$BYTEORD']} is not supported")
+        numbers, self.is_little = range(1, int(keys["$PAR"]) + 1), order[0] == "1"
+        self.channels = [keys.get(f"$P{n}N") or f"P{n}" for n in numbers]
+        self._kinds = [keys.get(f"$P{n}DATATYPE", keys["$DATATYPE"]).upper() for n in numbers]
+        if "A" in self._kinds or any(int(keys[f"$P{n}B"]) % 8 for n in numbers):
+            raise ValueError("its values are text, or packed across bytes, which is not supported")
+        ends = np.cumsum([int(keys[f"$P{n}B"]) // 8 for n in numbers])
+        events = self._events(int(ends[-1]))
+        self.count, self._cells = len(events), np.split(events, ends[:-1], axis=1)
+
+    def _offset(self, at: int) -> int:
+        return int(self._content[at : at + 8].strip() or 0)
+
+    def _text(self, start: int, end: int) -> dict[str, str]:
+        return _keywords(decode(self._content[start : end + 1].rstrip(b"\0"), self._path))
+
+    def _events(self, size: int) -> Array:
+        """(events, bytes). Instruments often misstate where the data ends, so $TOT comes first."""
+        start = self._offset(26) or int(self.keys["$BEGINDATA"])
+        stated = (self._offset(34) or int(self.keys.get("$ENDDATA", 0))) + 1 - start
+        count = int(self.keys.get("$TOT") or stated // size)
+        if start + count * size > len(self._content):
+            raise ValueError(f"it ends before its {count:,} events do")
+        if stated > 1 and abs(stated - count * size) >= size:
+            raise ValueError(f"its data segment does not hold the {count:,} events of $TOT")
+        return np.frombuffer(self._content, np.uint8, count * size, start).reshape(count, size)
+
+    def supplemental_keys(self) -> dict[str, str]:
+        """Some instruments keep other things there, which start with no delimiter."""
+        start, end = (int(self.keys.get(key) or 0) for key in ("$BEGINSTEXT", "$ENDSTEXT"))
+        delimiter = self._content[self._offset(10)]
+        is_text = 0 < start < end < len(self._content) and self._content[start] == delimiter
+        return self._text(start, end) if is_text else {}
+
+    def _amplifier(self, at: int) -> tuple[float, float]:
+        decades, lowest = map(float, (*(self.keys.get(f"$P{at + 1}E") or "0").split(","), "0")[:2])
+        return decades, lowest or 1
+
+    def logarithmic(self, at: int) -> tuple[float, float] | None:
+        """The decades and the lowest value. As in flowCore, only integers are logarithms."""
+        amplifier = self._amplifier(at)
+        return amplifier if amplifier[0] and self._kinds[at] == "I" else None
+
+    def gain(self, at: int) -> float:
+        """As in flowCore, only a linear amplifier has one."""
+        return 1 if self._amplifier(at)[0] else float(self.keys.get(f"$P{at + 1}G") or 1) or 1
+
+    def linear(self, at: int, span: slice = slice(None)) -> Array:
+        """A channel's values before its gain."""
+        cells = self._cells[at][span]
+        width = cells.shape[1]
+        if self._kinds[at] != "I":
+            return cells.view(f"{'<' if self.is_little else '>'}f{width}")[:, 0].astype(float)
+        words = np.zeros((len(cells), 8), np.uint8)
+        words[:, :width] = cells if self.is_little else cells[:, ::-1]
+        levels = float(self.keys.get(f"$P{at + 1}R") or 256**width)
+        used = min(max(int(levels) - 1, 1).bit_length(), 64)  # higher bits are flags
+        values = (words.view("<u8")[:, 0] & np.uint64(2**used - 1)).astype(float)
+        decades, lowest = self._amplifier(at)
+        return 10 ** (decades * values / levels) * lowest if decades else values
 
 
 def _keywords(text: str) -> dict[str, str]:
@@ -62,48 +134,6 @@ def _names(channels: list[str], markers: list[str]) -> list[str]:
     times = Counter(markers)
     pairs = zip(channels, markers, strict=True)
     return [m if times[m] == 1 or m == c else f"{m} {c}" for c, m in pairs]
-
-
-def _events(content: bytes, start: int, keys: dict[str, str], channels: list[str]) -> Array:
-    order = keys["$BYTEORD"].replace(" ", "").split(",")
-    if order not in (sorted(order), sorted(order, reverse=True)):
-        raise ValueError(f"its byte order {keys['$BYTEORD']} is not supported")
-    numbers, is_little = range(1, len(channels) + 1), order[0] == "1"
-    kinds = [keys.get(f"$P{n}DATATYPE", keys["$DATATYPE"]).upper() for n in numbers]
-    if "A" in kinds or any(int(keys[f"$P{n}B"]) % 8 for n in numbers):
-        raise ValueError("its values are text, or packed across bytes, which is not supported")
-    ends = np.cumsum([0] + [int(keys[f"$P{n}B"]) // 8 for n in numbers])
-    # Instruments often misstate where the data ends, so the count of events comes first.
-    stated = (int(content[34:42].strip() or 0) or int(keys.get("$ENDDATA", 0))) + 1 - start
-    count = int(keys.get("$TOT") or stated // ends[-1])
-    if start + count * ends[-1] > len(content):
-        raise ValueError(f"it ends before its {count:,} events do")
-    if stated > 1 and abs(stated - count * ends[-1]) >= ends[-1]:
-        raise ValueError(f"its data segment does not hold the {count:,} events of $TOT")
-    raw = np.frombuffer(content, np.uint8, count * ends[-1], start).reshape(count, ends[-1])
-    events = np.empty((count, len(channels)))
-    for at, kind in enumerate(kinds):
-        cells = raw[:, ends[at] : ends[at + 1]]
-        own = {key: keys.get(f"$P{at + 1}{key}", "") for key in "REG"}
-        values = _values(cells, kind == "I", is_little, own)
-        is_clock = channels[at].lower() == "time"
-        events[:, at] = values * float(keys.get("$TIMESTEP") or 1) if is_clock else values
-    return events
-
-
-def _values(cells: Array, is_integer: bool, is_little: bool, own: dict[str, str]) -> Array:
-    """As flowCore has them: only integers have log amplifiers, and only linear ones a gain."""
-    width, gain = cells.shape[1], float(own["G"] or 1) or 1
-    decades, lowest = map(float, (*(own["E"] or "0").split(","), "0")[:2])
-    if not is_integer:
-        values = cells.view(f"{'<' if is_little else '>'}f{width}")[:, 0].astype(float)
-        return values if decades else values / gain
-    words = np.zeros((len(cells), 8), np.uint8)
-    words[:, :width] = cells if is_little else cells[:, ::-1]
-    levels = float(own["R"] or 256**width)
-    used = min(max(int(levels) - 1, 1).bit_length(), 64)  # higher bits are the instrument's flags
-    values = (words.view("<u8")[:, 0] & np.uint64(2**used - 1)).astype(float)
-    return 10 ** (decades * values / levels) * (lowest or 1) if decades else values / gain
 
 
 def _spillover(keys: dict[str, str]) -> str:

@@ -5,6 +5,7 @@ import importlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from somcli.config.schema import Reading
@@ -25,6 +26,9 @@ _EXTENSIONS = {
     "fcs": (".fcs",),
     "sompak": (".dat",),
     "esom": (".lrn",),
+    "arff": (".arff",),
+    "fits": (".fits", ".fit", ".fts"),
+    "geotiff": (".tif", ".tiff"),
 }
 # For a file whose extension says nothing.
 _STARTS = {
@@ -34,15 +38,15 @@ _STARTS = {
     "parquet": rb"PAR1\x15",
     "npy": rb"\x93NUMPY",
     "sompak": rb"\d+\s*\n(#.*\n)*#n ",
+    "arff": rb"(\xef\xbb\xbf)?(\s*%.*\n)*\s*(?i:@relation)",
+    "fits": rb"SIMPLE  =",
+    "geotiff": rb"II[*+]\0|MM\0[*+]",
 }
 _NOT_READ = {
     "a MATLAB file": rb"MATLAB \d\.\d MAT-file",
     "a LAS point cloud": rb"LASF[\x00-\x1f]",
     "a LAS well log": rb"(\s*#.*\n)*\s*~[Vv]",
     "an Orange table": rb".*\t.*\n(c|d|s|continuous|discrete|string|time)\t[^\d]*\n",
-    "an ARFF file": rb"(\s*%.*\n)*\s*(?i:@relation)",
-    "a FITS file": rb"SIMPLE  =",
-    "a TIFF image": rb"II[*+]\0|MM\0[*+]",
     "a GRIB file": rb"GRIB...[\x01\x02]",
     "an HDF4 file": rb"\x0e\x03\x13\x01",
     "a Matrix Market file": rb"%%MatrixMarket",
@@ -62,6 +66,8 @@ _KEYS = {
     "netcdf": ("dataset", "sample_axis"),
     "npy": ("sample_axis",),
     "fcs": ("compensate",),
+    "fits": ("dataset",),
+    "arff": ("encoding",),
     "workbook": ("sheet", *_TEXT_KEYS),
     **dict.fromkeys(("text", "sompak", "esom"), _TEXT_KEYS),
 }
@@ -85,9 +91,11 @@ class DataFile:
     """It can be opened in more than one way, even if it is a pipe.
 
     A `live` pipe is read as its lines arrive, and laid out by those that come first.
+    A GeoTIFF has `more` files where it is the first of a stack.
     """
 
-    def __init__(self, path: str, *, live: bool = False) -> None:
+    def __init__(self, path: str, *more: str, live: bool = False) -> None:
+        self._stack = [path, *more]
         self.path, self._start, self._bytes = path, _start_of(path), ByteSource(path, live=live)
         self.format = format_named(path)
         if self.format == "text":
@@ -104,13 +112,26 @@ class DataFile:
                 )
         reader = importlib.import_module(f"somcli.io.{self.format}")
         with reading(self._bytes.name):
-            table: Table = (
-                reader.open_table(self._bytes, options, like)
-                if self.format == "text"
-                else reader.open_table(self.path, options)
-            )
+            if self.format == "text":
+                table: Table = reader.open_table(self._bytes, options, like)
+            elif self.format == "geotiff":
+                table = reader.open_table(self._stack, options)
+            else:
+                table = reader.open_table(self.path, options)
         table.format = self.format
         return table
+
+
+def data_files(paths: Sequence[str], *, live: bool = False) -> Iterator[DataFile]:
+    """One for each table: the GeoTIFF files of a stack go together."""
+    files = (DataFile(path, live=live) for path in paths)
+    for is_raster, run in groupby(files, lambda file: file.format == "geotiff"):
+        if is_raster:
+            from somcli.io.geotiff import stacks
+
+            yield from (DataFile(*stack) for stack in stacks([file.path for file in run]))
+        else:
+            yield from run
 
 
 def open_table(path: str, options: Reading) -> Table:
@@ -124,8 +145,8 @@ def open_tables(paths: Sequence[str], options: Reading) -> Iterator[Table]:
         if getattr(options, key) is not None and not any(key in _KEYS.get(f, ()) for f in formats):
             raise ConfigError(f"input.{key}", f"has no effect on {paths[0]}. Remove it.")
     table = None
-    for path in paths:
-        yield (table := DataFile(path).open(options, table))
+    for file in data_files(paths):
+        yield (table := file.open(options, table))
 
 
 def expand(patterns: Iterable[str], folder: Path = Path()) -> list[str]:

@@ -17,6 +17,10 @@ from somcli.io.table import Table
 Cells = list[list[Any]]
 
 
+class WorkbookTable(ArrayTable):
+    cells: Cells  # each row as the sheet has it, with its dates and booleans
+
+
 def open_table(path: str, options: Reading) -> Table:
     sheet = enumerate(_sheet(path, options.sheet), 1)
     filled = [(line, row) for line, row in sheet if row.count("") < len(row)]
@@ -33,9 +37,9 @@ def open_table(path: str, options: Reading) -> Table:
         totals.check_settled(options, f"{path}, line {filled[-1][0]}")
         columns = [_column(column[:-1], layout.decimal) for column in cells]
     options = replace(options, decimal=layout.decimal)
-    table = ArrayTable(path, options, columns=dict(zip(layout.names, columns, strict=True)))
+    table = WorkbookTable(path, options, columns=dict(zip(layout.names, columns, strict=True)))
     table.named, table.is_typed, table.lines = layout.named, False, [line for line, _ in filled]
-    table.notes = layout.notes
+    table.notes, table.cells = layout.notes, [row for _, row in filled[: table.rows]]
     return table
 
 

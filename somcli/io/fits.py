@@ -1,0 +1,140 @@
+"""FITS tables, binary and ASCII.
+
+Astropy finds the table and lays out its records. Cells are decoded here, a slice at a time, as
+Astropy converts whole columns and leaves a null as a number.
+"""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from somcli.config.schema import Reading
+from somcli.core.arrays import Array
+from somcli.errors import InputError, listing, missing_extra, reading_key, suggest
+from somcli.io.arrays import ArrayTable
+from somcli.io.cells import as_vectors
+from somcli.io.table import Kind, Table
+
+_KINDS = {"A": Kind.TEXT, "L": Kind.OTHER, "X": Kind.OTHER}  # text, booleans and bits
+
+
+def open_table(path: str, options: Reading) -> Table:
+    try:
+        from astropy.io import fits
+    except ImportError:
+        raise missing_extra("Reading FITS", "fits") from None
+    with fits.open(os.path.abspath(path)) as file:  # an absolute path is never taken for an address
+        kinds = fits.BinTableHDU, fits.TableHDU
+        tables = {number: hdu for number, hdu in enumerate(file) if isinstance(hdu, kinds)}
+        hdu = _chosen(path, tables, options.dataset)
+        records, is_ascii = hdu.data.view(np.ndarray), isinstance(hdu, fits.TableHDU)
+        columns = {
+            column.name: _lists(hdu.data[column.name], column)
+            if getattr(column.format, "p_format", None)
+            else _Decoded(records[name], partial(_from_text if is_ascii else _from_binary, column))
+            for column, name in zip(hdu.columns, records.dtype.names, strict=True)
+        }
+    table = ArrayTable(path, options, columns=columns)
+    units = {}
+    for column in hdu.columns:
+        for at in table.vectors.get(column.name) or [table.names.index(column.name)]:
+            table.kinds[at] = _KINDS.get(column.format.format, table.kinds[at])
+            if column.unit:
+                units[at] = column.unit
+    table.units = units
+    return table
+
+
+def _chosen(path: str, tables: dict[int, Any], dataset: str | None) -> Any:
+    """An HDU goes by its name, in any case, or by its number."""
+    if not tables:
+        raise InputError(f"{path} holds no table, and somcli does not read FITS images.")
+    found = {
+        number: hdu
+        for number, hdu in tables.items()
+        if dataset is None or dataset.upper() in (str(number), hdu.name.upper())
+    }
+    if not found:
+        known = [hdu.name or str(number) for number, hdu in tables.items()]
+        raise InputError(f"{path} has no table {dataset!r}. {suggest(str(dataset), known)}")
+    if len(found) > 1:
+        choices = listing(f"{n} ({hdu.name})".removesuffix(" ()") for n, hdu in found.items())
+        raise InputError(
+            f"{path} holds several tables: {choices}. Choose one with {reading_key('dataset')}."
+        )
+    return next(iter(found.values()))
+
+
+class _Decoded:
+    def __init__(self, stored: Array, decode: Callable[[Array], Any]) -> None:
+        self._stored, self._decode = stored, decode
+        self.shape = len(stored), *getattr(decode(stored[:0]), "shape", ())[1:]
+
+    def __getitem__(self, span: slice) -> Any:
+        return self._decode(self._stored[span])
+
+
+def _from_binary(column: Any, stored: Array) -> Any:
+    """A cell of several values is a vector, and a complex number is two values."""
+    code = column.format.format
+    cells = np.ascontiguousarray(stored).reshape(len(stored), prod(stored.shape[1:]))
+    if code == "A":
+        return _texts([b" ".join(text.partition(b"\0")[0] for text in row) for row in cells])
+    if code == "L":
+        values = np.ma.array(cells == ord("T"), mask=cells == 0)
+    elif code == "X":
+        values = np.ma.array(
+            np.unpackbits(cells.view(np.uint8), axis=1, count=column.format.repeat)
+        )
+    else:
+        values = _physical(column, cells.view(cells.real.dtype))
+    return values[:, 0] if values.shape[1] == 1 else values
+
+
+def _physical(column: Any, stored: Array) -> Any:
+    """TNULL is a stored value, so it is looked for before TSCAL and TZERO are applied."""
+    has_null = stored.dtype.kind in "iu" and isinstance(column.null, int)
+    is_null = stored == column.null if has_null else False
+    scale, zero = column.bscale or 1, column.bzero or 0
+    if stored.dtype.kind == "i" and (scale, zero) == (1, 2 ** (8 * stored.itemsize - 1)):
+        stored = stored.astype(f"u{stored.itemsize}") + zero  # unsigned, and exact as an id must be
+    elif (scale, zero) != (1, 0):
+        stored = stored.astype(float) * scale + zero
+    return np.ma.array(stored, mask=is_null)
+
+
+def _from_text(column: Any, stored: Array) -> Any:
+    """A blank field is missing too. Exponents and implied decimal points are Fortran's."""
+    fields: Array = np.char.strip(stored)
+    is_null = (fields == b"") | (fields == str(column.null or "").strip().encode())
+    if column.null == 0:
+        is_null |= fields == b"0"
+    if column.format.format == "A":
+        return _texts(np.where(is_null, b"", fields).tolist())
+    fields = np.where(is_null, b"0", fields)
+    if column.format.format == "I":
+        numbers: Array = fields.astype(np.int64)
+    else:
+        numbers = np.array([float(field.upper().replace(b"D", b"E")) for field in fields.tolist()])
+        numbers[np.char.find(fields, b".") < 0] /= 10.0 ** (column.format.precision or 0)
+    return np.ma.masked_where(is_null, _physical(column, numbers))
+
+
+def _texts(cells: list[bytes]) -> Any:
+    return pa.array([cell.decode(errors="replace").rstrip() or None for cell in cells], pa.string())
+
+
+def _lists(cells: Array, column: Any) -> Any:
+    """Arrays of varying length. Those that are all as long are a vector."""
+    if column.format.p_format == "A":
+        return pa.array(["".join(cell) for cell in cells], pa.string())
+    has_null = isinstance(column.null, int)
+    lists = pa.array(
+        [(np.ma.masked_equal(cell, column.null) if has_null else cell).tolist() for cell in cells]
+    )
+    return lists if (vectors := as_vectors(lists)) is None else vectors

@@ -1,0 +1,69 @@
+"""GeoTIFF: a band for each answer, on the input's grid."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from somcli.core.arrays import Array
+from somcli.errors import InputError
+from somcli.io.geotiff import RasterTable, opened
+from somcli.io.table import Table
+from somcli.io.writers.answers import Answers, Coded
+from somcli.io.writers.beside import BesideInput
+
+_LAYOUT = {"compress": "deflate", "zlevel": 1, "interleave": "band", "bigtiff": "if_safer"}
+_STRIP = 1 << 15  # pixels
+_MOST_BANDS = 65_535
+
+
+class Writer(BesideInput[RasterTable]):
+    own_type = RasterTable
+
+    def __init__(self, path: str, inputs: Iterable[Table]) -> None:
+        super().__init__(path, inputs)
+        if not self.own:
+            raise InputError(f"{path} takes its grid from a GeoTIFF input. Write a .csv.")
+
+    def is_kept(self, name: str) -> bool:
+        """The input's bands come only if carried. `file` says nothing of a stack's pixel."""
+        return name == "file" and name not in self.own[0].names
+
+    def check_size(self, answers: Answers) -> None:
+        if len(answers.names) > _MOST_BANDS:
+            raise InputError(f"{self.path}: a GeoTIFF holds at most {_MOST_BANDS:,} bands.")
+
+    def fill(self, draft: BinaryIO, answers: Answers) -> None:
+        grid, names, coded = self.own[0].grid, answers.names, Coded(answers)
+        node = names.index("node")
+        order = [*range(node, len(names)), *range(node)]
+        order.sort(key=lambda at: names[at] != "cluster")
+        height = min(max(1, _STRIP // grid.width), grid.height)
+        profile: dict[str, Any] = grid._asdict() | _LAYOUT | {"blockysize": height}
+        profile["transform"] = None if grid.transform.is_identity else grid.transform
+        profile |= {"count": len(names), "dtype": coded.dtype, "nodata": np.nan}
+        with opened(draft.name, "w", **profile) as file:
+            file.update_tags(AREA_OR_POINT=self.own[0].pixel_is)
+            file.descriptions = [names[at] for at in order]
+            for band, name in enumerate(file.descriptions, 1):
+                if name in coded.words:
+                    file.update_tags(band, NAMES=json.dumps(coded.words[name]))
+            top = 0
+            for strips in _regrouped(coded.blocks(), height * grid.width):
+                bands = np.where(np.isnan(strips[node]), np.nan, strips[order])
+                bands = bands.reshape(len(names), -1, grid.width)
+                file.write(bands, window=((top, top := top + bands.shape[1]), (0, grid.width)))
+
+
+def _regrouped(blocks: Iterator[Array], size: int) -> Iterator[Array]:
+    """In whole strips of `size` pixels, as a compressed strip is written only once."""
+    held: list[Array] = []
+    for block in blocks:
+        held.append(block)
+        if whole := sum(part.shape[1] for part in held) // size * size:
+            joined = np.concatenate(held, axis=1)
+            held = [joined[:, whole:]]
+            yield joined[:, :whole]
+    if (rest := np.concatenate(held, axis=1)).size:
+        yield rest

@@ -1,7 +1,8 @@
 """Rasters in and out, checked with rasterio."""
 
 import json
-import resource
+import os
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from rasterio.transform import Affine
 
 import somcli
 from somcli import InputError
+from somcli.io.geotiff import opened
 from tests.helpers import values_read
 
 NAN = np.nan
@@ -147,22 +149,19 @@ def test_no_other_file_is_opened(shell):
     assert "without c.tif.msk" in shell("init", c).stdout
 
 
-@pytest.mark.parametrize("most", [2000, 0.999])
-def test_a_full_disk_leaves_the_old_output(most, shell, rng):
-    path = raster("a.tif", rng.random((2, 60, 70), "f4"))
-    somcli.train(path, SMALL).save("som.h5")
-    somcli.load("som.h5").map_to_file(path, "out.tif")
-    before = Path("out.tif").read_bytes()
-    limit = [int(most * len(before)) if most < 1 else most] * 2
-    shell(
-        "map",
-        path,
-        "-o",
-        "out.tif",
-        code=1,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit),
-    )
-    assert Path("out.tif").read_bytes() == before
+def test_a_write_that_gdal_cuts_short_leaves_the_old_output(shell, monkeypatch):
+    @contextmanager
+    def cut_on_closing(path, mode="r", **profile):
+        with opened(path, mode, **profile) as file:
+            yield file
+        if mode == "w":
+            os.truncate(path, os.path.getsize(path) - 20)
+
+    monkeypatch.setattr("somcli.io.writers.geotiff.opened", cut_on_closing)
+    model = somcli.train(raster("a.tif", BANDS), SMALL)
+    with pytest.raises(OSError, match="could not be written whole"):
+        model.map_to_file("a.tif", shell.write("out.tif", "old"))
+    assert Path("out.tif").read_text() == "old"
 
 
 def test_real_layers_a_little_apart(more_data, shell):

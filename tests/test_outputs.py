@@ -155,7 +155,7 @@ def test_another_formats_rows_give_just_the_answers(model, shell):
     assert cells.obs["node"].fillna(-1).tolist()[6:] == found.node.tolist()
 
 
-@pytest.mark.filterwarnings("ignore:Moving element", "ignore:Element .* without encoding")
+@pytest.mark.filterwarnings("ignore:Moving element", "ignore::anndata.OldFormatWarning")
 @pytest.mark.parametrize("age", ["today", "0.7", "earlier"])
 def test_anndata_is_whole_with_the_answers_in_obs(age, shell, request):
     path = Path("a.h5ad")
@@ -202,11 +202,8 @@ def test_what_cannot_be_written_is_refused(model, shell):
             model.map_to_file("a.csv", name)
 
 
-@pytest.mark.parametrize("name", ["out.xlsx", "out.fcs", "out.h5ad"])
-def test_no_rows(name, model, shell):
-    model.map_to_file(shell.write("b.csv", "id,a,b\n"), name)
-    assert (
-        "node" in open_table(name, Reading()).names
-        if "h5" not in name
-        else anndata.read_h5ad(name).obs.shape[1] > 4
-    )
+def test_no_rows(model, shell):
+    for name in "out.xlsx", "out.fcs", "out.h5ad":
+        model.map_to_file(shell.write("b.csv", "id,a,b\n"), name)
+    assert sheet("out.xlsx")["node"] == anndata.read_h5ad("out.h5ad").obs["node"].tolist() == []
+    assert open_table("out.fcs", Reading()).rows == 0

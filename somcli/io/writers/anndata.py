@@ -12,7 +12,7 @@ from somcli.core.arrays import Array
 from somcli.io.anndata import AnnDataTable
 from somcli.io.writers.answers import Answers
 from somcli.io.writers.beside import BesideInput
-from somcli.io.writers.hdf5 import Patient, dataset_name
+from somcli.io.writers.hdf5 import dataset_name, opened
 
 _TEXT = h5py.string_dtype()
 
@@ -31,18 +31,14 @@ class Writer(BesideInput[AnnDataTable]):
                 shutil.copyfileobj(original, draft)
             draft.flush()
         columns = pa.Table.from_batches(answers.batches(), answers.schema).columns
-        stream = Patient(draft)
-        with h5py.File(stream, "r+" if self.own else "w") as file:
+        with opened(draft, "r+" if self.own else "w") as (file, _):
             if not self.own:
                 _start(file, answers.rows)
             is_early = isinstance(file["obs"], h5py.Dataset)
             taken = file["obs"].dtype.names if is_early else file["obs"]
             names = self.names_beside(list(map(dataset_name, answers.names)), taken)
-            (_add_to_records if is_early else _add_to_frame)(
-                file, dict(zip(names, columns, strict=True))
-            )
-        if stream.failure:
-            raise stream.failure
+            add = _add_to_records if is_early else _add_to_frame
+            add(file, dict(zip(names, columns, strict=True)))
 
 
 def _encoded(item: Any, kind: str, version: str = "0.2.0") -> Any:

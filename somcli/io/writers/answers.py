@@ -30,7 +30,7 @@ class Answers:
         self.names: list[str] = schema.names
 
     def add(self, batch: Any) -> None:
-        self._writer.write_batch(batch.select(self.names))
+        self._writer.write_batch(batch.select(self.names).cast(self._stored))
         self.rows += len(batch)
         for name in list(self._restored):
             cells = _filled(batch[name])

@@ -69,7 +69,8 @@ class BesideInput(ABC, Generic[Own]):
 
     def is_kept(self, name: str) -> bool:
         """Whether a carried column is in the output anyway."""
-        return any(_place(table, name) is not None for table in self.own)
+        names_the_input = name == "file" and len(self.own) > 1
+        return not names_the_input and any(_place(table, name) is not None for table in self.own)
 
     def _answers(self, spool: Any, schema: Any) -> Answers:
         """`map` puts the carried columns before `node`, as text whatever they were."""

@@ -17,6 +17,8 @@ _LAYOUT = {"compress": "deflate", "zlevel": 1, "interleave": "band", "bigtiff": 
 _STRIP = 1 << 15  # pixels
 _MOST_BANDS = 65_535
 
+Window = tuple[tuple[int, int], tuple[int, int]]  # the bounds of its rows and its columns
+
 
 class Writer(BesideInput[RasterTable]):
     own_type = RasterTable
@@ -35,25 +37,46 @@ class Writer(BesideInput[RasterTable]):
             raise InputError(f"{self.path}: a GeoTIFF holds at most {_MOST_BANDS:,} bands.")
 
     def fill(self, draft: BinaryIO, answers: Answers) -> None:
-        grid, names, coded = self.own[0].grid, answers.names, Coded(answers)
-        node = names.index("node")
-        order = [*range(node, len(names)), *range(node)]
-        order.sort(key=lambda at: names[at] != "cluster")
+        grid, coded = self.own[0].grid, Coded(answers)
+        node = answers.names.index("node")
+        order = [*range(node, len(answers.names)), *range(node)]  # carried columns go last
+        order.sort(key=lambda at: answers.names[at] != "cluster")
         height = min(max(1, _STRIP // grid.width), grid.height)
-        profile: dict[str, Any] = grid._asdict() | _LAYOUT | {"blockysize": height}
-        profile["transform"] = None if grid.transform.is_identity else grid.transform
-        profile |= {"count": len(names), "dtype": coded.dtype, "nodata": np.nan}
-        with opened(draft.name, "w", **profile) as file:
-            file.update_tags(AREA_OR_POINT=self.own[0].pixel_is)
-            file.descriptions = [names[at] for at in order]
-            for band, name in enumerate(file.descriptions, 1):
-                if name in coded.words:
-                    file.update_tags(band, NAMES=json.dumps(coded.words[name]))
+
+        def windows() -> Iterator[tuple[Window, Array]]:
             top = 0
             for strips in _regrouped(coded.blocks(), height * grid.width):
                 bands = np.where(np.isnan(strips[node]), np.nan, strips[order])
-                bands = bands.reshape(len(names), -1, grid.width)
-                file.write(bands, window=((top, top := top + bands.shape[1]), (0, grid.width)))
+                bands = bands.reshape(len(order), -1, grid.width)
+                yield ((top, top := top + bands.shape[1]), (0, grid.width)), bands
+
+        profile: dict[str, Any] = grid._asdict() | _LAYOUT | {"blockysize": height}
+        profile["transform"] = None if grid.transform.is_identity else grid.transform
+        profile |= {"count": len(order), "dtype": coded.dtype, "nodata": np.nan}
+        try:
+            with opened(draft.name, "w", **profile) as file:
+                self._describe(file, [answers.names[at] for at in order], coded.words)
+                for window, bands in windows():
+                    file.write(bands, window=window)
+            _check_written(draft.name, windows())
+        except OSError as error:
+            reason = "it could not be written whole; check the disk's free space"
+            raise OSError(None, reason, self.path) from error
+
+    def _describe(self, file: Any, names: list[str], words: dict[str, list[str]]) -> None:
+        file.update_tags(AREA_OR_POINT=self.own[0].pixel_is)
+        file.descriptions = names
+        for band, name in enumerate(names, 1):
+            if name in words:
+                file.update_tags(band, NAMES=json.dumps(words[name]))
+
+
+def _check_written(path: str, windows: Iterator[tuple[Window, Array]]) -> None:
+    """Rasterio says nothing of a write that fails as the file is closed."""
+    with opened(path) as file:
+        for window, bands in windows:
+            if not np.array_equal(file.read(window=window), bands, equal_nan=True):
+                raise OSError("its pixels differ from those written")
 
 
 def _regrouped(blocks: Iterator[Array], size: int) -> Iterator[Array]:

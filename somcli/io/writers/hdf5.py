@@ -1,8 +1,9 @@
 """HDF5, with a dataset for each column."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import takewhile
-from typing import Any
+from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow as pa
 from somcli.core.files import writing
 
 
-class Patient:
+class _Patient:
     """Keeps a failed write for later, as the HDF5 library does not recover from one."""
 
     def __init__(self, stream: Any) -> None:
@@ -38,15 +39,23 @@ def dataset_name(name: str) -> str:
     return "\u2024" if name == "." else name.replace("/", "\u2215")
 
 
-def write(path: str, batches: Iterator[Any]) -> None:
-    with writing(path) as draft:
-        stream = Patient(draft)
-        with h5py.File(stream, "w", track_order=True) as file:
-            for batch in takewhile(lambda _: not stream.failure, batches):
-                for name, column in zip(batch.schema.names, batch.columns, strict=True):
-                    _append(file, dataset_name(name), column)
+@contextmanager
+def opened(draft: BinaryIO, mode: str) -> Iterator[tuple[Any, _Patient]]:
+    """A failed write is raised on leaving, in place of any complaint that it led to."""
+    stream = _Patient(draft)
+    try:
+        with h5py.File(stream, mode, track_order=True) as file:
+            yield file, stream
+    finally:
         if stream.failure:
             raise stream.failure
+
+
+def write(path: str, batches: Iterator[Any]) -> None:
+    with writing(path) as draft, opened(draft, "w") as (file, stream):
+        for batch in takewhile(lambda _: not stream.failure, batches):
+            for name, column in zip(batch.schema.names, batch.columns, strict=True):
+                _append(file, dataset_name(name), column)
 
 
 def _append(file: Any, key: str, column: Any) -> None:

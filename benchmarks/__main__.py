@@ -6,7 +6,7 @@ SOMCLI_REAL_DATA names the folder of the public files. BENCH_AVX2=1 holds every 
 import os
 import sys
 
-from benchmarks import commands, corners, jobs, peers, quality
+from benchmarks import answers, commands, corners, jobs, peers, quality
 from benchmarks.common import FOLDER
 
 AVX2 = {
@@ -30,7 +30,8 @@ TABLES = {
     "passes": quality.passes,
     "start": commands.start,
     "reading": commands.reading,
-    "answers": commands.answers,
+    "answers": answers.answers,
+    "commands": commands.other_commands,
     "corners": corners.corners,
     "sizes": corners.sizes,
     "threads": corners.threads,

@@ -93,7 +93,7 @@ def reading():
             report(name, Path(folder, "odd.csv"), clean)
 
 
-def answers():
+def other_commands():
     rows = rows_of("cytometry")
     data = write_csv("cytometry.csv", rows)
     source, short = {"path": data}, {"epochs": 10}

@@ -8,9 +8,9 @@ from benchmarks.common import best_of, geometric_mean, real_file, standard_rows,
 from benchmarks.workloads import Workload, generate
 
 _RADII = (0.3, 0.38, 0.45, 0.52, 0.6, 0.8, 1.1)
-_MARKERS = ["CD8", "TCRyd", "TCRb", "NK1/1", "CD4", "CD19", "CD3"]
+MARKERS = ["CD8", "TCRyd", "TCRb", "NK1/1", "CD4", "CD19", "CD3"]
 _FILES = {
-    "ff_preprocessed.fcs": {"columns": _MARKERS},
+    "ff_preprocessed.fcs": {"columns": MARKERS},
     "AirQualityUCI.csv": {"missing": -200, "exclude": "NMHC(GT)"},
     "SDSS_MGS.test": {"exclude": ["zs", "e*"]},
     "letter-recognition.data": {},

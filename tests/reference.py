@@ -122,3 +122,29 @@ def refining_step(rows, weights, adjacent, strengths, tension, metric="euclidean
         mass += np.abs(pulls)
     force += tension * (adjacent @ weights - adjacent.sum(axis=1)[:, None] * weights)
     return weights + force / (mass + tension * adjacent.sum(axis=1))[:, None]
+
+
+def local_answers(rows, new, weights, values, ridge):
+    """A ridge regression at each node, blended over each new row's nearest seven."""
+
+    def blend(row):
+        apart = distances(row, weights, "euclidean")
+        order = np.argsort(apart, kind="stable")[:8]
+        shares = (apart[order[-1]] - apart[order[:-1]]) ** 2
+        return dict(zip(order[:-1], shares / shares.sum(), strict=True))
+
+    blends, fits = [blend(row) for row in rows], {}
+    for node in {node for own in blends for node in own}:
+        members = [at for at, own in enumerate(blends) if node in own]
+        counts = np.array([blends[at][node] + 0.03 for at in members])
+        terms = np.c_[np.ones(len(members)), rows[members] - weights[node]]
+        gram = terms.T * counts @ terms
+        gram[1:, 1:] += np.eye(rows.shape[1]) * ridge * np.diag(gram)[1:].mean() / gram[0, 0]
+        fits[node] = np.linalg.solve(gram, terms.T * counts @ values[members])
+    answers = []
+    for row in new:
+        shares = blend(row)
+        filled = np.where(np.isnan(row), weights[next(iter(shares))], row)
+        parts = [s * np.r_[1, filled - weights[node]] @ fits[node] for node, s in shares.items()]
+        answers.append(sum(parts))
+    return np.array(answers)

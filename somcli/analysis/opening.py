@@ -1,16 +1,23 @@
 """From any data to tables that have the map's columns, as training prepared its own."""
 
+import logging
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from somcli.analysis.sources import Source, source_of, sources_in
 from somcli.config.schema import Reading
 from somcli.config.values import section
-from somcli.errors import InputError, check_choice, option
+from somcli.errors import InputError, advice, check_choice, option
 from somcli.features.preparation import with_columns, with_rows
+from somcli.io.formats import data_files
+from somcli.io.table import Table
 from somcli.io.variables import tables_of
 from somcli.model.data import MapData
+
+log = logging.getLogger("somcli")
 
 _OWN_KEYS = ("where", "without")
 
@@ -32,6 +39,21 @@ def raw_sources(
     return (Source(table, options.missing) for table in tables_of(data, paths, options))
 
 
+def are_several(model: MapData, paths: Sequence[str]) -> bool:
+    """Whether the files give several tables. Those of a stack or of several variables give one."""
+    variables = model.config.input.dataset
+    together = len(variables) if isinstance(variables, tuple) else 1
+    return len(paths) > together and len(list(islice(data_files(paths), 2))) > 1
+
+
+def inputs_to_keep(
+    model: MapData, paths: Sequence[str], given: Mapping[str, Any]
+) -> Iterator[Table]:
+    """For an output that holds its input's data too. A pipe cannot be read twice."""
+    if paths and all(map(os.path.isfile, paths)):
+        yield from (table for table, _ in raw_sources(model, None, paths, given))
+
+
 def prepared(
     model: MapData, sources: Iterable[Source], given: Mapping[str, Any]
 ) -> Iterator[Source]:
@@ -44,12 +66,29 @@ def prepared(
         blank |= dict.fromkeys(pipeline.layers[layer])
     plain = {*pipeline.columns.numeric, *pipeline.columns.categorical} - blank.keys()
     needed = [*plain, *pipeline.preparation.windowed]
+    notes: Sequence[str] = ()
     for raw, missing in sources:
+        if raw.notes and raw.notes != notes:
+            log.info(f"{raw.source}: read as {', '.join(raw.notes)}.")
+        notes = raw.notes
         table = pipeline.preparation.applied(
             raw, model.config.input, pipeline.field, missing, needed
         )
         table = with_columns(table, blank, missing, option("without")) if blank else table
+        _check_layers(pipeline.layers, table)
         yield Source(with_rows(table, given.get("where"), missing, option("where")), missing)
+
+
+def _check_layers(layers: Mapping[str, Sequence[str]], table: Table) -> None:
+    is_by_name = table.named and not table.field
+    lacking = [
+        k for k, names in layers.items() if is_by_name and all(table.find(n) is None for n in names)
+    ]
+    if 0 < len(lacking) < len(layers):
+        fix = advice(f"give --without {lacking[0]}", f"pass reading={{'without': {lacking}}}")
+        raise InputError(
+            f"{table.source} lacks the layer {lacking[0]!r}. To map it by the others, {fix}."
+        )
 
 
 def having(sources: Iterable[Source], name: str | None, key: str) -> Iterator[Source]:

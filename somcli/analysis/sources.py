@@ -63,8 +63,6 @@ def sources_in(
                 table = _if_laid_out_alike(file.open(options(_EVERY_KEY), before), model)
         keys = _FOR_THE_SAME_FORMAT if is_same_format else _FOR_ANY_FILE
         table = table or file.open(options(keys), before)
-        if table.notes and (before is None or table.notes != before.notes):
-            log.info(f"{table.source}: read as {', '.join(table.notes)}.")
         yield Source(before := table, options(keys).missing)
 
 

@@ -222,12 +222,15 @@ class Model:
         from somcli.analysis.mapped import Mapped
         from somcli.analysis.mapper import Mapper
         from somcli.analysis.mapping import Mapping
+        from somcli.analysis.opening import are_several
 
         flags = {"second": second, "position": position, "culprit": culprit}
         flags |= {"quantized": quantized, "filled": filled, "distances": distances}
         flags |= {"probabilities": probabilities}
         paths, extras = paths_in(data), [name for name, is_set in flags.items() if is_set]
-        mapping = Mapping(self._data, _names(carry), extras, with_file=len(paths) > 1)
+        mapping = Mapping(
+            self._data, _names(carry), extras, with_file=are_several(self._data, paths)
+        )
         with using_threads(threads):
             mapper, sources = (
                 Mapper(self._data, device, second=second, predicts=True),
@@ -258,13 +261,16 @@ class Model:
         from somcli.analysis.extras import width_of
         from somcli.analysis.mapper import Mapper
         from somcli.analysis.mapping import Mapping
+        from somcli.analysis.opening import are_several, inputs_to_keep
         from somcli.io.writers import TableWriter
 
         paths, width = self._check(output, data, force), width_of(self._data, _names(extras))
         writer = TableWriter(
-            os.fspath(output), raw=raw, inputs=(table for table, _ in self._open(data, reading))
+            os.fspath(output), raw=raw, inputs=inputs_to_keep(self._data, paths, reading or {})
         )
-        mapping = Mapping(self._data, _names(carry), _names(extras), with_file=len(paths) > 1)
+        mapping = Mapping(
+            self._data, _names(carry), _names(extras), with_file=are_several(self._data, paths)
+        )
         mapper = Mapper(self._data, device, second="second" in extras, predicts=True, width=width)
         with using_threads(threads):
             writer.write(
@@ -290,6 +296,7 @@ class Model:
         With an `output`, it also writes `map`'s table in that order.
         """
         from somcli.analysis.mapping import Mapping
+        from somcli.analysis.opening import are_several
         from somcli.analysis.order import order_rows
         from somcli.io.writers import TableWriter
 
@@ -297,7 +304,7 @@ class Model:
             self._check(output, data, force),
             TableWriter(os.fspath(output or "-"), raw=raw),
         )
-        mapping = Mapping(self._data, _names(carry), (), with_file=len(paths) > 1)
+        mapping = Mapping(self._data, _names(carry), (), with_file=are_several(self._data, paths))
         mapped, rows, length = order_rows(self._data, self._open(data, reading), mapping)
         if output:
             whole, parts = mapped.to_arrow(as_text=True), spans(len(rows), 65536) or [slice(0)]

@@ -59,8 +59,8 @@ _OF_ONE = {
 _OF_TWO = {
     **{"atan2": pc.atan2, "arctan2": pc.atan2, "pow": pc.power},
     "hypot": lambda a, b: pc.sqrt(pc.add(pc.multiply(a, a), pc.multiply(b, b))),
-    "min": partial(pc.min_element_wise, skip_nulls=False),
-    "max": partial(pc.max_element_wise, skip_nulls=False),
+    "min": lambda a, b: pc.min_element_wise(_defined(a), _defined(b), skip_nulls=False),
+    "max": lambda a, b: pc.max_element_wise(_defined(a), _defined(b), skip_nulls=False),
 }
 
 

@@ -19,10 +19,10 @@ from somcli.lattice.smoothing import smooth
 from somcli.model.data import MapData, Thresholds
 
 QUANTILE = 0.99
-_FOLDS, _STRETCHES = 6, 12
+_FOLDS, _FOLDS_OF_FEW, _FEW_ROWS = 6, 18, 600
 _EXCEEDING, _LEAST_EXCEEDING = 30, 12  # rows beyond the threshold: enough, and too few to count on
-_RADIUS = 0.58  # of the Gaussian that shares a row among nodes as the default training does
-_AFTERMATH = 1.9  # a row moves its nodes this much more than directly, as other rows follow them
+_RADIUS = 0.5  # of the Gaussian that shares a row among nodes as the default training does
+_AFTERMATH = 2.5  # a row moves its nodes this much more than directly, as other rows follow them
 _LEAST_ROWS, _ENOUGH_INCOMPLETE = 24, 200
 
 
@@ -41,13 +41,14 @@ def thresholds_for_new_rows(model: MapData, data: Dataset, rows: Array, nodes: A
     if config.distance is not None or len(rows) < _FOLDS:
         return model.thresholds._replace(most_missing=most_missing)
     is_log, places = _is_a_log(data), np.arange(len(rows))
-    folds = (places * _STRETCHES // len(rows) if is_log else places) % _FOLDS
+    count = min(len(rows), _FOLDS_OF_FEW) if len(rows) < _FEW_ROWS and not is_log else _FOLDS
+    folds = places * count // len(rows) if is_log else places % count
     wanted = len(rows) if is_log else _EXCEEDING / max(share, 1e-9) * (1 + missing.any())
     without = _Without(model, data.count, rows, nodes, data.count / len(rows) if is_log else 1)
     gaps = np.isnan(rows[missing > 0])
     is_scarce = 0 < len(gaps) * min(wanted / len(rows), 1) < _ENOUGH_INCOMPLETE
     complete, incomplete = [], []
-    for fold in range(min(math.ceil(wanted * _FOLDS / len(rows)), _FOLDS)):
+    for fold in range(min(math.ceil(wanted * count / len(rows)), count)):
         held = np.flatnonzero(folds == fold)
         search, gain = without.fold(held)
         some, is_whole = rows[held] * gain, missing[held] == 0
@@ -114,11 +115,10 @@ def _is_a_log(data: Dataset) -> bool:
     rows = dense(data.chunks.gather((starts[:, None] + np.arange(length)).ravel()))
     rows = rows[:, : data.width].reshape(runs, length, -1).astype(float)
     near, far = (np.abs(rows[:, 10:] - rows[:, 10 - lag : -lag]) for lag in (1, 10))
-    more = np.nan_to_num(far - near).reshape(-1, data.width)
-    if not len(more):
-        return False
-    is_clear = more.mean(axis=0) * len(more) ** 0.5 > 4 * more.std(axis=0)
-    return bool(np.any(is_clear & (np.nansum(near, (0, 1)) < 0.85 * np.nansum(far, (0, 1)))))
+    # Signs, so that the few large jumps between the classes of a sorted table count for little.
+    signs = np.sign(np.nan_to_num(far - near)).reshape(-1, data.width)
+    lead, pairs = signs.sum(axis=0), np.abs(signs).sum(axis=0)
+    return bool(np.any(lead > np.maximum(4.5 * np.sqrt(pairs), 0.25 * len(signs))))
 
 
 def _upper_quantile(distances: Array, share: float) -> float:

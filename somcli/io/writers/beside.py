@@ -36,9 +36,6 @@ class BesideInput(ABC, Generic[Own]):
             self._first = self._first or table
             if isinstance(table, self.own_type):
                 self.own.append(table)
-            elif table.format == "text" and not os.path.isfile(table.source):
-                # Opening the pipe took its first rows, which the batches would lack.
-                raise InputError(f"{path} cannot be written from a pipe. Save its rows to a file.")
             if self.own and count > (len(self.own) if self.joins_inputs else 1):
                 raise InputError(
                     f"{path} keeps the data of {self.own[0].source}, and cannot also hold that of "

@@ -1,0 +1,130 @@
+"""Clusters, predictions and alarms on default settings, beside scikit-learn's."""
+
+import h5py
+import numpy as np
+import pandas as pd
+from sklearn.cluster import HDBSCAN, KMeans
+from sklearn.ensemble import IsolationForest
+from sklearn.metrics import adjusted_rand_score
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+
+import somcli
+from benchmarks.common import best_of, real_file, standard_rows, table
+from benchmarks.quality import MARKERS
+
+_FCPS = "atom chainlink engytime hepta lsun3d target tetra twodiamonds wingnut"
+
+
+def digits():
+    """On 50 principal components, as one vector."""
+    read = np.loadtxt(real_file("mnist_5k.csv.gz"), delimiter=",")
+    pixels = (read[:, :-1] - read[:, :-1].mean(axis=0)) / 255
+    return pixels @ np.linalg.eigh(pixels.T @ pixels)[1][:, -50:], read[:, -1].astype(int)
+
+
+def _labelled():
+    """Each with its classes, and -1 for a row with none."""
+    for name in _FCPS.split():
+        frame = pd.read_csv(real_file(f"{name}.csv"))
+        yield name, frame.drop(columns="class").to_numpy(), frame["class"].to_numpy()
+    yield "mnist", *digits()
+    gates = pd.read_csv(real_file("68983_gatingResult.csv"), header=None)[0]
+    cells = standard_rows(real_file("ff_preprocessed.fcs"), columns=MARKERS)
+    yield "cells", cells, np.where(gates == "Unlabeled", -1, pd.factorize(gates)[0])
+    frame = pd.read_csv(real_file("samusik_subset.csv"))
+    yield "samusik", frame.drop(columns="gate").to_numpy(), frame.gate.fillna(-1).to_numpy()
+
+
+def _clusters():
+    headings = "Chosen k", "somcli", "HDBSCAN", "somcli, k given", "k-means, k given"
+    row, scores = table("Clusters: adjusted Rand index", "Data", *headings), []
+    for name, rows, truth in _labelled():
+        model, known = somcli.train(rows, {"input": {"scale": "none"}}), truth >= 0
+        count, nodes = len(set(truth[known])), model.map(rows).node
+        found = (
+            model.cluster().ravel()[nodes],
+            HDBSCAN(min_cluster_size=max(5, len(rows) // 100), copy=True).fit_predict(rows),
+            model.cluster(count).ravel()[nodes],
+            KMeans(count, n_init=3, random_state=0).fit_predict(rows),
+        )
+        scores.append([adjusted_rand_score(truth[known], each[known]) for each in found])
+        row(name, found[0].max() + 1, *(f"{score:.2f}" for score in scores[-1]))
+    row("Mean", "", *(f"{score:.2f}" for score in np.mean(scores, axis=0)))
+
+
+def _split(rows, truth):
+    parts = np.split(np.random.default_rng(0).permutation(len(rows)), [len(rows) * 2 // 3])
+    return [array[part] for part in parts for array in (rows, truth)]
+
+
+def _galaxies(part):
+    with h5py.File(real_file(f"test_dc2_{part}_9816.hdf5")) as file:
+        bands = np.stack([file[f"photometry/mag_{band}_lsst"] for band in "ugrizy"], 1)
+        bands = np.where(bands > 90, 28, bands.astype(float))
+        return np.c_[-np.diff(bands), bands[:, 3]], file["photometry/redshift"][()]
+
+
+def _tasks():
+    yield "mnist, accuracy", "none", *_split(*digits())
+    pixels = np.loadtxt(real_file("mnist_5k.csv.gz"), delimiter=",")
+    yield "mnist's raw pixels, accuracy", None, *_split(pixels[:, :-1], pixels[:, -1].astype(int))
+    frame = pd.read_csv(real_file("letter-recognition.data"))
+    rows = frame.iloc[:, 1:].to_numpy(float)
+    yield "letters, accuracy", None, *_split(rows / rows.std(0), pd.factorize(frame.Letter)[0])
+    sdss = (np.loadtxt(real_file(f"SDSS_MGS.{part}")) for part in ("train", "test"))
+    for name, ((rows, truth), (new, new_truth)) in {
+        "dc2": map(_galaxies, ("training", "validation")),
+        "sdss": ((part[:, 6:10], part[:, 0]) for part in sdss),
+    }.items():
+        yield f"{name}, RMSE", None, rows / rows.std(0), truth, new / rows.std(0), new_truth
+
+
+def _predictions():
+    headings = "somcli", "Nearest neighbours", "`predict: node`", "Within the spread", "Speed ratio"
+    row = table("Predictions on held-out rows", "Data", *headings)
+    for name, scale, rows, truth, new, new_truth in _tasks():
+        is_class = truth.dtype.kind == "i"
+        own = (somcli.SOMClassifier if is_class else somcli.SOMRegressor)(scale=scale, n_jobs=-1)
+        peer = (
+            KNeighborsClassifier(5, n_jobs=-1) if is_class else KNeighborsRegressor(10, n_jobs=-1)
+        )
+        times, answers = zip(
+            *(
+                best_of(lambda m=m, x=new: m.predict(x))
+                for m in (own.fit(rows, truth), peer.fit(rows, truth))
+            ),
+            strict=True,
+        )
+        role = {"label" if is_class else "target": "y", "predict": "node", "scale": scale}
+        found = somcli.train({"x": rows, "y": truth}, {"input": role}).map({"x": new})
+        answers += (found.label if is_class else found.estimate,)
+        scores = [
+            np.mean(each == new_truth) if is_class else np.mean((each - new_truth) ** 2) ** 0.5
+            for each in answers
+        ]
+        spread = None if is_class else own.predict(new, return_std=True)[1]
+        within = "" if is_class else f"{np.mean(np.abs(answers[0] - new_truth) < spread):.0%}"
+        row(name, *(f"{score:.4f}" for score in scores), within, f"{times[1] / times[0]:.1f}")
+
+
+def _alarms():
+    title = "New Gaussian rows flagged where 1% is promised: the mean and range of ten seeds"
+    row = table(title, "Rows x features", "somcli", "`held_out: false`", "Isolation forest")
+    for shape in (100, 5), (100, 100), (300, 5), (300, 100), (1000, 1000), (10_000, 100):
+        rates = []
+        for rng in map(np.random.default_rng, range(10)):
+            rows, new = rng.normal(size=shape), rng.normal(size=(4000, shape[1]))
+            models = [somcli.train(rows, {"anomaly": {"held_out": h}}) for h in (True, False)]
+            forest = IsolationForest(n_estimators=30, contamination=0.01, random_state=0).fit(rows)
+            rates.append(
+                [*(m.map(new).anomaly.mean() for m in models), np.mean(forest.predict(new) < 0)]
+            )
+        cells = (f"{r.mean():.1%} ({r.min():.1%} to {r.max():.1%})" for r in np.transpose(rates))
+        row(f"{shape[0]:,} x {shape[1]:,}", *cells)
+
+
+def answers():
+    if real_file("samusik_subset.csv"):
+        _clusters()
+        _predictions()
+    _alarms()

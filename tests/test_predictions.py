@@ -1,0 +1,108 @@
+"""Labels and estimates from the local models."""
+
+import json
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import datasets
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import somcli
+from tests import reference
+from tests.helpers import METRICS
+
+
+def surface(rng, rows, noise=0.2):
+    frame = pd.DataFrame(rng.uniform(-2, 2, (rows, 3)).astype(np.float32), columns=list("abc"))
+    spread = noise * (1 + 2 * (frame.a > 0))
+    return frame.assign(
+        z=np.sin(2 * frame.a) + frame.b * frame.c + rng.normal(0, spread),
+        mass=1e9 + frame.a.astype(float) + rng.normal(0, 0.01, rows),
+        kind=np.array(list("pqr"))[(frame.a * frame.b > 0) + (frame.c > 1).astype(int)],
+    )
+
+
+ROLES = {"columns": list("abc"), "label": "kind", "target": ["z", "mass"]}
+
+
+@pytest.mark.parametrize("gaps", [0, 0.1])
+def test_the_blend_matches_the_reference(gaps, rng):
+    frame, new = surface(rng, 600), surface(rng, 200)[list("abc")]
+    new[rng.random(new.shape) < gaps] = np.nan
+    new = new.dropna(how="all")
+    model = somcli.train(frame, {"input": ROLES | {"scale": "none"}})
+    found, rows = model.map(new, probabilities=True), frame[list("abc")].to_numpy(float)
+    given = rows, new.to_numpy(float), model.node_weights
+    estimates = reference.local_answers(*given, frame[["z"]].to_numpy(), 3.0)[:, 0]
+    scores = reference.local_answers(*given, pd.get_dummies(frame.kind).to_numpy(float), 1.0).clip(
+        0
+    )
+    np.testing.assert_allclose(
+        found["estimate_z"], estimates.clip(frame.z.min(), frame.z.max()), atol=1e-5
+    )
+    np.testing.assert_allclose(found.probabilities, scores / scores.sum(1)[:, None], atol=1e-4)
+    assert found.label.tolist() == [list("pqr")[at] for at in found.probabilities.argmax(axis=1)]
+    np.testing.assert_allclose(found.label_share, found.probabilities.max(axis=1))
+
+
+def test_several_targets_and_classes_through_the_commands(shell, rng):
+    surface(rng, 3000).to_csv("train.csv", index=False)
+    (new := surface(rng, 2000)).to_csv("new.csv", index=False)
+    shell.train("train.csv", input=ROLES)
+    shell("map", "new.csv", "--probabilities", "-o", "out.csv")
+    out, score = pd.read_csv("out.csv"), json.loads(shell("score", "new.csv", "--json").stdout)
+    assert out.columns[-1] == "missing"
+    assert out[["p_p", "p_q", "p_r"]].sum(axis=1).to_numpy() == pytest.approx(1)
+    for name in "z", "mass":
+        misses = out[f"estimate_{name}"] - new[name]
+        assert score["rmse"][name] == pytest.approx(np.sqrt(np.mean(misses**2)), rel=1e-4)
+        assert 0.6 < np.mean(misses.abs() < out[f"estimate_{name}_spread"]) < 0.75
+    assert (
+        out.estimate_z_spread[new.a > 0.5].mean() > 1.7 * out.estimate_z_spread[new.a < -0.5].mean()
+    )
+    said, is_so = out.label == "r", new.kind == "r"
+    assert score["f1"]["r"] == pytest.approx(2 * (said & is_so).sum() / (said.sum() + is_so.sum()))
+    train = pd.read_csv("train.csv")
+    neighbours = KNeighborsRegressor(10).fit(train[list("abc")], train.z).predict(new[list("abc")])
+    assert score["rmse"]["z"] < np.sqrt(np.mean((neighbours - new.z) ** 2))
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_digits_as_well_as_nearest_neighbours(metric):
+    rows, digits = datasets.load_digits(return_X_y=True)
+    own = somcli.SOMClassifier(metric=metric).fit(rows[::2], digits[::2])
+    peer = KNeighborsClassifier().fit(rows[::2], digits[::2])
+    assert own.score(rows[1::2], digits[1::2]) > peer.score(rows[1::2], digits[1::2]) - 0.015
+
+
+@pytest.mark.parametrize("predict", ["local", "node"])
+def test_the_spread_is_honest_with_few_rows(predict, rng):
+    roles = {"columns": list("abc"), "target": "z", "predict": predict}
+    model = somcli.train(surface(rng, 150, 0.5), {"input": roles, "map": {"size": [10, 10]}})
+    found = model.map(new := surface(rng, 3000, 0.5))
+    assert found.estimate_spread.min() > 0.1
+    assert 0.55 < np.mean(np.abs(found.estimate - new.z) < found.estimate_spread) < 0.8
+
+
+def test_few_labelled_rows_answer_everywhere(rng):
+    frame = surface(rng, 5000)
+    frame["side"] = np.where(np.arange(5000) < 12, np.where(frame.a > 0, "right", "left"), None)
+    found = somcli.train(frame, {"input": {"columns": ["a"], "label": "side"}}).map(frame)
+    assert set(found.label[frame.a > 1]) == {"right"}
+    assert set(found.label[frame.a < -1]) == {"left"}
+
+
+def test_the_model_stays_small_with_many_features_and_classes(shell, rng):
+    table = {"x": rng.normal(size=(3000, 600)).astype(np.float32), "kind": np.arange(3000) % 300}
+    config = {"input": {"label": "kind"}, "map": {"size": [10, 10]}}
+    somcli.train(table, config).save("wide.h5")
+    assert os.path.getsize("wide.h5") < 1.5e6
+    assert len(somcli.load("wide.h5").map(table).label) == 3000
+
+
+@parametrize_with_checks([somcli.SOMClassifier(n_jobs=1), somcli.SOMRegressor(n_jobs=1)])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)

@@ -1,0 +1,256 @@
+"""The steps before training, each beside pandas, xarray or FlowUtils."""
+
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from flowutils import transforms
+from hypothesis import given
+from hypothesis import strategies as st
+
+import somcli
+from somcli.errors import InputError
+from somcli.features import logicle
+from tests.helpers import fcs_bytes, values_read
+
+TABLE = {
+    "a": [1.0, 4, np.nan, 99, -2],
+    "flow rate": [2.0, 0, 1, 3, 8],
+    "code": ["007", "b", "x", None, "007"],
+    "time": ["2020-12-31 23:59", "2021-03-01", "2021-06-30T07:00:00", "2021-02-30", None],
+}
+NAN = np.nan
+
+
+@pytest.mark.parametrize("is_a_file", [False, True])
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("a - `flow rate` * 2", [-3, 4, NAN, NAN, -18]),
+        ("log(a / `Flow Rate`)", [np.log(0.5), NAN, NAN, NAN, NAN]),
+        ("-a ** 2 % 3 + a // 3", [2, 3, NAN, NAN, 1]),
+        ("max(abs(a), 3) + hypot(3, 4)", [8, 9, NAN, NAN, 8]),
+        ("0 < a <= 1 or `flow rate` == 1", [1, 0, 1, NAN, 0]),
+        ("code == '007' and not a in [1, 2]", [0, 0, 0, NAN, 1]),
+        ("missing(a) + missing(code)", [0, 0, 1, 2, 0]),
+        ("year(time) * 100 + month(time)", [202012, 202103, 202106, 202102, NAN]),
+        ("day(time) + hour(time) / 100", [31.23, 1, 30.07, 30, NAN]),
+        ("season(time) not in ['DJF', 'SON']", [0, 1, 1, 0, NAN]),
+        ("time >= '2021-03'", [0, 1, 1, 0, NAN]),
+    ],
+)
+def test_expressions(expression, expected, is_a_file, shell):
+    pd.DataFrame(TABLE).to_csv("data.csv", index=False)
+    source = {"derive": {"x": expression, "y": "x * 1"}, "columns": ["flow rate"], "missing": [99]}
+    model = somcli.train("data.csv" if is_a_file else TABLE, {"input": source})
+    found = model.map("data.csv" if is_a_file else TABLE, carry=["y"])["y"]
+    np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "__import__('os').system('touch ran')",
+        "open('ran', 'w')",
+        "a.real",
+        "(lambda: 1)()",
+        "[x for x in a]",
+        "a[0]",
+        "f'{a}'",
+        "a + 'x'",
+        "nope + 1",
+        "log(a, 2)",
+        "(" * 900 + "a" + ")" * 900,
+        "-" * 3000 + "a",
+        "9" * 400,
+        "a) + (",
+        "a = 1",
+    ],
+)
+def test_an_expression_runs_no_code(expression, shell):
+    with pytest.raises(InputError, match=r"input\.derive"):
+        somcli.train(TABLE, {"input": {"derive": {"x": expression}}})
+    assert not list(shell.folder.iterdir())
+
+
+def test_a_date_with_the_day_first_is_refused():
+    with pytest.raises(InputError, match="'10/03/2004' has no month"):
+        somcli.train(
+            {"a": [1, 5], "day": ["10/03/2004"] * 2}, {"input": {"where": "month(day) > 1"}}
+        )
+
+
+def test_where_chooses_the_training_rows_and_map_answers_all(shell, rng):
+    frame = pd.DataFrame(rng.normal(size=(500, 3)).round(3), columns=list("abc"))
+    frame.to_csv("data.csv", index=False)
+    shell.train(
+        "data.csv", input={"derive": {"d": "a - b"}, "columns": ["c", "d"], "where": "a > 0"}
+    )
+    by_hand = frame.assign(d=frame.a - frame.b)[frame.a > 0][["c", "d"]]
+    assert np.array_equal(somcli.load("som.h5").weights, somcli.train(by_hand).weights)
+    assert len(shell.table("map", "data.csv")) == 500
+    assert len(shell.table("map", "data.csv", "--where", "d > 1")) == (frame.a - frame.b > 1).sum()
+    assert shell.train("data.csv", "--where", "c < 0")["rows"] == (frame.c < 0).sum()
+    assert "lacks the column 'a'" in shell.refusal("map", shell.write("other.csv", "c,b\n1,2\n"))
+
+
+def rolled(frame, rows):
+    windows = frame.rolling(rows, min_periods=1)
+    first = windows.apply(lambda values: values[~np.isnan(values)][0], raw=True)
+    parts = {"mean": windows.mean(), "spread": windows.std(ddof=0), "change": frame - first}
+    parts |= {f"lag{steps}": frame.shift(steps) for steps in range(rows)}
+    return pd.concat([part.add_suffix(f"_{name}") for name, part in parts.items()], axis=1)
+
+
+@given(st.integers(0, 999), st.integers(2, 12), st.integers(1, 9))
+def test_a_window_is_the_same_at_any_block_size(seed, rows, block):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(1e3, 1, (30, 2)), columns=["a", "b"]).mask(
+        rng.random((30, 2)) < 0.1
+    )
+    expected, window = (
+        rolled(frame, rows),
+        {"rows": rows, "keep": ["mean", "spread", "change", "lags"]},
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("somcli.io.arrays.block_rows", lambda columns: block)
+        config = {"input": {"window": window}, "map": {"size": [1, 1]}, "training": {"epochs": 1}}
+        model = somcli.train(frame, config)
+        found = model.map(frame, carry=model.features)
+    assert model.features == list(expected)
+    np.testing.assert_allclose(np.array([found[name] for name in expected]).T, expected, atol=1e-5)
+
+
+def test_a_window_stops_at_a_files_end_and_follows_a_live_pipe(shell, rng):
+    for name in "a.csv", "b.csv":
+        shell.write_rows(name, rng.normal(size=(200, 2)).round(2))
+    shell.train(["a.csv", "b.csv"], input={"window": {"rows": 5}})
+    both, alone = shell.table("map", "a.csv", "b.csv"), shell.table("map", "b.csv")
+    assert [row["distance"] for row in both[200:]] == [row["distance"] for row in alone]
+    lines = (shell.folder / "b.csv").read_text().splitlines(keepends=True)
+    with shell.start("map", "-", "-q", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdin.write("".join(lines[:21]))
+        process.stdin.flush()
+        answers = [process.stdout.readline() for _ in range(21)]
+        for line in lines[21:26]:
+            process.stdin.write(line)
+            process.stdin.flush()
+            answers.append(process.stdout.readline())
+        process.stdin.close()
+    assert [line.strip().split(",") for line in answers[1:]] == [
+        list(r.values()) for r in alone[:25]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("t", "w", "m", "a"), [(1000, 1, 4, 0), (1000, 1, 4, 1), (262144, 0.5, 4.5, 0), (1e4, 0, 4, 1)]
+)
+def test_logicle_beside_flowutils(t, w, m, a):
+    values = np.array([-500, -10, -1, 0, 0.3, 1, 3, 10, 100, t, 3 * t])
+    places = logicle.to_scale(values, parameters := np.array([t, w, m, a], float))
+    expected = transforms.logicle(values[:, None], [0], t=t, m=m, w=w, a=a)[:, 0]
+    np.testing.assert_allclose(places, expected, atol=1e-9)
+    np.testing.assert_allclose(logicle.from_scale(places, parameters), values, atol=1e-9)
+
+
+@pytest.mark.parametrize("setting", ["auto", {"CD*": {"t": 1e5, "w": 1}}])
+def test_logicle_separates_dim_populations_and_is_stored(setting, shell, rng):
+    kind = rng.integers(3, size=3000)
+    bright = np.array([0, 1500, 1e5])[kind] * rng.lognormal(0, 0.15, 3000) + rng.normal(0, 60, 3000)
+    events = np.c_[rng.normal(5e4, 1e3, 3000), bright, rng.normal(0, 60, 3000)].astype("<f4")
+    shell.write("raw.fcs", fcs_bytes(events, ["FSC-A", "FL1:CD4", "FL2:CD8"]))
+    shell.train("raw.fcs", input={"logicle": setting, "columns": ["CD4", "CD8"]}, clusters={"k": 3})
+    model = somcli.load("som.h5")
+    found = model.map("raw.fcs")
+    assert len(set(zip(kind, found.cluster, strict=True))) == 3
+    assert np.array_equal(np.bincount(found.node, minlength=model.hits.size), model.hits.ravel())
+    assert 5e4 < model.weights[..., 0].max() < bright.max()
+
+
+@pytest.fixture
+def sites(rng):
+    depth, tilt = rng.uniform(0, 1, (2, 2000))
+    spectrum = {f"nm_{at}": tilt * (at + 1) + rng.normal(0, 0.01, 2000) for at in range(40)}
+    return pd.DataFrame(spectrum | {"depth": depth, "soil": np.where(tilt > 0.5, "clay", "sand")})
+
+
+def test_layers_count_by_their_weight_and_not_their_number(sites):
+    def errors(weight):
+        layers = {
+            "spectrum": {"columns": ["nm_*"]},
+            "site": {"columns": ["depth"], "weight": weight},
+        }
+        nodes = (
+            somcli.train(sites, {"input": {"layers": layers}}).map(sites, quantized=True).quantized
+        )
+        return np.std(nodes[:, -1] - sites.depth) / np.std(nodes[:, -2] / 40 - sites.nm_39 / 40)
+
+    assert errors(1) == pytest.approx(1, rel=0.25)
+    assert errors(9) == pytest.approx(1 / 3, rel=0.35)
+
+
+def test_a_lacking_layer_is_predicted_on_request(sites, shell):
+    sites.assign(depth=sites.nm_0 * 50).to_csv("data.csv", index=False)
+    sites.filter(like="nm_").to_csv("spectra.csv", index=False)
+    layers = {"spectrum": {"columns": ["nm_*"]}, "site": {"columns": ["depth", "soil"]}}
+    shell.train("data.csv", input={"layers": layers})
+    assert "--without site" in shell.refusal("map", "spectra.csv")
+    shell("map", "spectra.csv", "--without", "site", "--filled", "-o", "out.csv")
+    out = pd.read_csv("out.csv")
+    assert np.std(out.depth - sites.nm_0 * 50) < 1
+    assert np.mean(out.soil == sites.soil) > 0.95
+
+
+@pytest.fixture
+def weather(shell, rng):
+    coordinates = {"time": pd.date_range("2000-01-01", periods=730), "lat": [70.0, 50, 30]}
+    coordinates["lon"] = [0.0, 10, 180, 350]
+    cycle = np.cos(np.arange(730) / 58.1)[:, None, None]
+    fields = {
+        name: (tuple(coordinates), size * (10 + 3 * cycle + rng.normal(size=(730, 3, 4))))
+        for name, size in (("u", 1), ("p", 500))
+    }
+    data = xr.Dataset(fields, coordinates)
+    data.to_netcdf("both.nc")
+    for name in "up":
+        data[name].to_netcdf(f"{name}.nc")
+    return data
+
+
+def test_a_region_of_anomalies_in_several_variables(weather, shell):
+    field = {
+        "region": {"latitude": [45, 90], "lon": [-15, 15]},
+        "anomaly": "month",
+        "area_weight": True,
+    }
+    source = {"dataset": ["u", "p"], "field": field, "where": "season(time) == 'DJF'"}
+    shell.train(["p.nc", "u.nc"], input=source)
+    model, inside = somcli.load("som.h5"), weather.sel(lat=[70, 50], lon=[0, 10, 350])
+    anomalies = inside.groupby("time.month") - inside.groupby("time.month").mean()
+    is_winter, layers = (weather.time.dt.season == "DJF").values, []
+    weights = np.moveaxis(model.field_weights[..., :2, :][..., [0, 1, 3]], 2, 0)
+    for name, nodes in zip("up", weights, strict=True):
+        area = np.sqrt(np.cos(np.radians([[70], [50]])))
+        rows, nodes = (
+            (anomalies[name].values * area).reshape(730, -1),
+            (nodes * area).reshape(-1, 6),
+        )
+        layers.append(
+            ((rows[:, None] - nodes) ** 2).sum(axis=2) / rows[is_winter].var(axis=0).sum()
+        )
+    assert model.rows == is_winter.sum()
+    for data in ["u.nc", "p.nc"], "both.nc", weather.sortby("lat"):
+        np.testing.assert_allclose(
+            model.map(data).distance, sum(layers).min(axis=1) ** 0.5, rtol=1e-5
+        )
+    assert "p in 0" in shell.refusal("map", "u.nc")
+    weather.p.assign_coords(time=weather.time + np.timedelta64(1, "D")).to_netcdf("later.nc")
+    assert "other times" in shell.refusal("map", "u.nc", "later.nc")
+
+
+def test_a_derived_column_beside_a_field(weather):
+    names, values = values_read(weather.u, derive={"m": "month(time)"})
+    assert names[-1] == "m"
+    assert np.array_equal(values[:, -1], weather.time.dt.month)

@@ -1,0 +1,93 @@
+"""Tables after training, each beside pandas or xarray."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import somcli
+
+
+@pytest.fixture
+def days(shell, rng):
+    time = pd.date_range("2001-01-01 12:00", periods=700).delete(slice(100, 110))
+    state = np.cumsum(rng.random(len(time)) < 0.2) % 3
+    frame = pd.DataFrame({"time": time, "a": 10 * state + rng.normal(size=len(time))})
+    frame = frame.assign(b=rng.normal(size=len(time)), z=rng.gamma(2, 1 + state))
+    frame.to_csv("data.csv", index=False)
+    shell.train("data.csv", input={"columns": ["a", "b"], "id": "time"}, clusters={"k": 3})
+    return frame.assign(cluster=somcli.load("som.h5").map("data.csv").cluster)
+
+
+def table(shell, *arguments):
+    shell(*arguments, "-o", "out.csv")
+    return pd.read_csv("out.csv")
+
+
+def test_groups_by_an_expression_as_a_matrix(days, shell):
+    by = "summarize", "data.csv", "--by", "month(time)", "--wide"
+    counts, expected = table(shell, *by), pd.crosstab(days.time.dt.month, days.cluster)
+    assert list(counts) == ["month(time)", "cluster_0", "cluster_1", "cluster_2"]
+    assert np.array_equal(counts, expected.reset_index())
+    shares = table(shell, *by, "--statistics", "share").iloc[:, 1:]
+    np.testing.assert_allclose(shares, expected.div(expected.sum(axis=1), axis=0))
+    medians = table(shell, *by, "--columns", "z", "--statistics", "median").iloc[:, 1:]
+    np.testing.assert_allclose(
+        medians, days.pivot_table("z", days.time.dt.month, "cluster", "median")
+    )
+
+
+@pytest.mark.parametrize(("bins", "edges"), [((), 20), (("--bins", "0,1.5,4,99"), [0, 1.5, 4, 99])])
+def test_histograms(bins, edges, days, shell):
+    found = table(shell, "summarize", "data.csv", "--histogram", "z", *bins)
+    edges = np.histogram_bin_edges(days.z, edges)
+    for cluster, own in found.groupby("cluster"):
+        expected = np.histogram(days.z[days.cluster == cluster], edges)[0]
+        assert own["count"].tolist() == expected.tolist()
+        np.testing.assert_allclose([own.share, own.low], [expected / expected.sum(), edges[:-1]])
+    wide = table(shell, "summarize", "data.csv", "--histogram", "z", "--wide", *bins)
+    assert wide.iloc[:, 1:].to_numpy().ravel().tolist() == found["count"].tolist()
+
+
+def test_a_table_and_a_field_are_joined_by_date(days, shell, rng):
+    dates = pd.date_range("2000-12-01", periods=600)
+    rain = xr.DataArray(
+        rng.random((600, 2, 3)), {"time": dates, "y": [1, 2], "x": [1, 2, 3]}, name="tp"
+    )
+    rain.to_netcdf("rain.nc")
+    other = pd.DataFrame({"time": dates, "rain": rain[:, 0, 0]}).sample(frac=1, random_state=0)
+    other.to_csv("rain.csv", index=False)
+    both = days.assign(time=days.time.dt.normalize()).merge(other)
+    found = table(shell, "summarize", "data.csv", "--join", "rain.csv")
+    expected = both.groupby("cluster").rain.agg(["count", "mean", "median"])
+    np.testing.assert_allclose(found[["count", "rain_mean", "rain_median"]], expected)
+    shell("summarize", "data.csv", "--join", "rain.nc", "-o", "composites.nc")
+    own = rain.sel(time=both.time[both.cluster == 1].to_numpy()).mean("time")
+    np.testing.assert_allclose(xr.load_dataset("composites.nc").tp_mean[1], own)
+    shell.write("none.csv", "time,rain\n1950-01-01,3\n")
+    assert "No row of none.csv" in shell.refusal("summarize", "data.csv", "--join", "none.csv")
+    assert "twice" in shell.refusal("summarize", "data.csv", "data.csv", "--join", "rain.csv")
+
+
+def test_a_join_by_id(rng):
+    frame = pd.DataFrame({"key": np.arange(100) * 7, "a": rng.normal(size=100)})
+    model = somcli.train(frame, {"input": {"columns": ["a"]}, "map": {"size": [1, 2]}})
+    visits = pd.DataFrame({"key": rng.choice(frame.key, 400) * 1.0, "paid": rng.random(400)})
+    both = visits.merge(frame.assign(node=model.map(frame).node, key=frame.key * 1.0))
+    found = model.summarize(frame, join=visits, on="key")
+    np.testing.assert_allclose(found["paid_mean"], both.groupby("node").paid.mean())
+
+
+@pytest.mark.parametrize(
+    "options", [(), ("--time", "time"), ("--where", "b > -1"), ("data.csv", "--time", "time")]
+)
+def test_transitions_cross_no_gap_and_no_files_end(options, days, shell):
+    found = table(shell, "transitions", "data.csv", *options)
+    steps = days.assign(to=days.cluster.shift(-1))[:-1]
+    if "--time" in options:
+        steps = steps[(days.time.diff(-1) == pd.Timedelta(days=-1))[:-1]]
+    if "--where" in options:
+        steps = steps[((days.b > -1) & (days.b.shift(-1) > -1))[:-1]]
+    counts = steps.groupby(["cluster", "to"]).size() * (1 + ("data.csv" in options))
+    assert np.array_equal(found[["from", "to", "count"]], counts.reset_index())
+    np.testing.assert_allclose(found.share, counts / counts.groupby("cluster").transform("sum"))

@@ -357,6 +357,11 @@ class Model:
         features: Sequence[str] | None = None,
         image: tuple[int, int] | None = None,
         path: bool = False,
+        color: str | None = None,
+        column: str | None = None,
+        text: str | None = None,
+        title: str | None = None,
+        cmap: str | None = None,
         ax: "Axes | None" = None,
         output: PathLike | None = None,
         dpi: int = 150,
@@ -370,18 +375,20 @@ class Model:
             features: The features to show.
             image: The features are the pixels of an image of this height and width.
             path: Join the rows in their order.
+            color: The column that colours the rows.
+            column: The column to show.
+            text: The column that names the rows.
+            cmap: One of Matplotlib's colour maps.
             ax: Draw into these axes, for a kind that has one panel.
             output: Also save it, as .png, .svg or .pdf.
         """
-        from somcli.pictures.plot import plot
+        from somcli.pictures.plot import OF_ROWS, Choices, plot
 
-        data = self._training_files() if data is None and kind == "mesh" else data
+        data = self._training_files() if data is None and kind in OF_ROWS else data
         self._check(output, data, force)
         sources = None if data is None else self._open(data, reading)
-        names = _names(features)
-        return plot(
-            self._data, kind, sources, output, dpi, features=names, image=image, path=path, ax=ax
-        )
+        choices = Choices(_names(features), image, path, color, column, text, title, cmap, ax)
+        return plot(self._data, kind, sources, output, dpi, choices)
 
     def report(self, output: PathLike = "report.html", *, force: bool = False) -> None:
         """Writes an interactive HTML report that works offline."""

@@ -1,3 +1,5 @@
+from dataclasses import replace
+from itertools import combinations
 from xml.etree import ElementTree
 
 import numpy as np
@@ -7,14 +9,40 @@ from matplotlib import colormaps
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.image import imread
+from matplotlib.patches import FancyArrowPatch
+from matplotlib.text import Text
 
 import somcli
-from somcli.cli.pictures import KINDS
+from somcli.cli.plot import KINDS
+from somcli.errors import InputError
 from somcli.lattice import make_lattice
 from somcli.lattice.cells import cells_of
+from somcli.pictures import plot
+from somcli.pictures.views import palette_for
 from tests.helpers import blobs
 
 TOPOLOGIES = ["hexagonal", "rectangular", "line", "ring", "sphere"]
+
+
+def texts_of(figure):
+    return [text.get_text() for text in figure.findobj(Text)]
+
+
+def captions(figure):
+    return " ".join(t.get_text() for t in figure.findobj(Text) if t.get_gid() == "caption")
+
+
+def colours_at(figure, points):
+    """What the finished picture shows at these places of its first axes."""
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    pixels = np.asarray(canvas.buffer_rgba())
+    x, y = figure.axes[0].transData.transform(points).astype(int).T
+    return pixels[len(pixels) - 1 - y, x, :3] / 255
+
+
+def shades(values, name="viridis"):
+    return colormaps[name]((values - np.nanmin(values)) / (np.nanmax(values) - np.nanmin(values)))
 
 
 def area(polygon):
@@ -30,20 +58,20 @@ def test_every_kind_draws_something(topology, rng, tmp_path):
     model = somcli.train(
         frame, {"input": {"label": "kind"}, "map": {"topology": topology}, "clusters": {"k": 3}}
     )
+    special = {"nodes": {"image": (2, 2)}, "hits": {"path": True}, "values": {"column": "_b"}}
+    assert KINDS.split() == list(plot.KINDS)
     for kind in KINDS.split():
-        options = {"image": (2, 2)} if kind == "nodes" else {"path": kind == "hits"}
-        data = frame if kind in ("hits", "mesh") else None
-        model.plot(kind, data, output=tmp_path / "plot.png", dpi=40, **options)
-        assert 0.01 < (imread(tmp_path / "plot.png")[..., :3].min(axis=2) < 0.9).mean() < 0.98, kind
+        data = frame if kind in ("hits", "mesh", *plot.OF_ROWS) else None
+        options = {"title": "$a^$ title", **special.get(kind, {})}
+        figure = model.plot(kind, data, output=tmp_path / "plot.png", dpi=40, **options)
+        assert "$a^$ title" in texts_of(figure), kind
+        assert 0.005 < (imread(tmp_path / "plot.png")[..., :3].min(axis=2) < 0.9).mean() < 0.98, (
+            kind
+        )
 
 
 def colours_at_nodes(figure, model):
-    """What the finished picture shows in the middle of each node's cell."""
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    pixels, centres = np.asarray(canvas.buffer_rgba()), cells_of(model._data.lattice).centres
-    x, y = figure.axes[0].transData.transform(centres).round().astype(int).T
-    return pixels[len(pixels) - 1 - y, x, :3] / 255
+    return colours_at(figure, cells_of(model._data.lattice).centres)
 
 
 @pytest.mark.parametrize("topology", TOPOLOGIES)
@@ -54,7 +82,7 @@ def test_each_cell_has_the_colour_of_its_value(topology, rng):
         (model.plot("umatrix"), model.umatrix.ravel()),
         (model.plot("components", features="c2"), model.node_weights[:, 1]),
     ):
-        expected = colormaps["viridis"]((values - values.min()) / np.ptp(values))[:, :3]
+        expected = shades(values)[:, :3]
         assert colours_at_nodes(figure, model) == pytest.approx(expected, abs=0.02)
 
 
@@ -99,3 +127,213 @@ def test_the_command_writes_each_format(shell, rng):
         "plot", "components", "--features", "F1x", "-o", "b.png"
     )
     assert not (shell.folder / "b.png").exists()
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng = np.random.default_rng(3)
+    frame = pd.DataFrame(blobs(rng, 400, 3), columns=["a", "b", "c"])
+    return frame.assign(
+        z=np.where(rng.random(400) < 0.1, np.nan, frame.a + rng.random(400)),
+        site=np.where(frame.a > frame.a.median(), "_north", "$outh"),
+        when=pd.date_range("2024-03-01", periods=400, freq="h"),
+        name=[f"row {at}" for at in range(400)],
+    )
+
+
+@pytest.fixture(scope="module")
+def model(table):
+    config = {"input": {"columns": ["a", "b", "c"]}, "map": {"size": [5, 6]}, "clusters": {"k": 3}}
+    return somcli.train(table, config)
+
+
+def dots_of(axes):
+    """The places and colours of a plot's dots, in the order of their places."""
+    places = np.vstack([np.asarray(dots.get_offsets()) for dots in axes.collections])
+    colours = np.vstack([dots.get_facecolors() for dots in axes.collections])
+    return places[order := np.lexsort(places.T[::-1])], colours[order]
+
+
+def test_rows_by_two_features_have_their_classes_colours(model, table):
+    axes = model.plot("rows", table, features=["a", "c"], color="site", cmap="Set1").axes[0]
+    (places, colours), expected = dots_of(axes), table.sort_values("a")
+    assert places == pytest.approx(expected[["a", "c"]].to_numpy(), abs=1e-5)
+    assert [text.get_text() for text in axes.get_legend().texts] == ["$outh", "_north"]
+    assert colours == pytest.approx(colormaps["Set1"]((expected.site == "_north").to_numpy(int)))
+
+
+def test_rows_take_the_colours_of_numbers_and_times(model, table):
+    for name, values in ("z", table.z), ("b", table.b), ("when", table.index.to_series()):
+        figure = model.plot("rows", table, features=["a", "c"], color=name)
+        values, colours = values.to_numpy(float)[np.argsort(table.a)], dots_of(figure.axes[0])[1]
+        ends = np.nanquantile(values, [0.005, 0.995], method="nearest")
+        known = ~np.isnan(values)
+        assert colours[known] == pytest.approx(shades(values.clip(*ends))[known], abs=0.02)
+        assert not np.ptp(colours[~known, :3], axis=1).any()
+        assert ("no value" in figure.axes[1].get_ylabel()) == (name == "z")
+
+
+@pytest.mark.parametrize("suffix", ["png", "pdf"])
+def test_a_lone_row_shows_among_very_many(suffix, rng, tmp_path):
+    rows = rng.random((60_000, 2))
+    rows[33_331] = 3, 2
+    frame = pd.DataFrame(rows, columns=["x", "y"]).assign(side=np.where(rows[:, 0] > 0.5, "r", "l"))
+    model = somcli.train(frame, {"map": {"size": [3, 3]}})
+    path = tmp_path / f"rows.{suffix}"
+    figure = model.plot("rows", frame, features=["x", "y"], color="side", cmap="bwr", output=path)
+    left, right, lone, empty = colours_at(figure, [(0.2, 0.5), (0.8, 0.5), (3, 2), (3, 1)])
+    assert left[2] == right[0] == lone[0] == empty.min() == 1
+    assert max(left[0], right[2]) < 0.4
+    assert lone[2] < 0.7
+    assert path.stat().st_size < 300_000
+
+
+def test_values_are_means_by_node(model, table):
+    means = table.z.groupby(model.map(table).node).mean().reindex(range(30)).to_numpy()
+    shown = colours_at_nodes(model.plot("values", table, column="z", cmap="magma"), model)
+    known = ~np.isnan(means)
+    assert shown[known] == pytest.approx(shades(means, "magma")[known, :3], abs=0.02)
+
+
+def test_a_target_needs_no_data(table):
+    model = somcli.train(table, {"input": {"columns": ["a", "b"], "target": "z"}})
+    stored, read = (colours_at_nodes(model.plot("values", data), model) for data in (None, table))
+    assert stored == pytest.approx(read, abs=0.02)
+
+
+def test_the_heatmap_holds_each_clusters_means(model, table):
+    table = table.assign(b=table.b.mask(table.index % 7 == 0))
+    features, cluster = table[["a", "b", "c"]], model.map(table).cluster
+    means, axes = features.groupby(cluster).mean(), model.plot("heatmap", table).axes[0]
+    scores = (means - features.mean()) / features.std(ddof=0)
+    assert np.asarray(axes.images[0].get_array()) == pytest.approx(scores.to_numpy(), abs=1e-5)
+    written = [float(text.get_text().replace("\u2212", "-")) for text in axes.texts]
+    assert written == pytest.approx(means.to_numpy().ravel(), rel=0.01)
+    assert axes.get_yticklabels()[1].get_text() == f"1 (n = {np.sum(cluster == 1)})"
+    from_nodes = model.plot("heatmap").axes[0].images[0].get_array()
+    assert np.asarray(from_nodes) == pytest.approx(scores.to_numpy(), abs=0.3)
+
+
+def test_the_timeline_has_each_rows_distance_and_cluster(model, table):
+    found = model.map(table)
+    for data in table[::-1], table.astype({"when": str}):
+        top, lanes = model.plot("timeline", data, column="when").axes
+        days, distances = dots_of(top)[0].T
+        assert days == pytest.approx(19783 + np.arange(400) / 24, abs=1e-6)
+        assert distances == pytest.approx(found.distance)
+        assert top.lines[0].get_ydata()[0] == model._data.anomaly_threshold
+        assert dots_of(lanes)[0][:, 1].round().tolist() == found.cluster.tolist()
+
+
+def test_clusters_go_by_their_names(model, table):
+    names = ["T cells", "B cells", "_debris"]
+    data = replace(model._data, clusters=model._data.clusters._replace(names=names))
+    for kind in "rows", "clusters", "heatmap", "timeline", "tree":
+        sources = None if kind == "tree" else model._open(table, None)
+        written = " ".join(texts_of(plot.plot(data, kind, sources, None, 50, plot.Choices())))
+        assert all(name in written for name in names), kind
+
+
+@pytest.mark.parametrize(
+    ("transform", "forward"),
+    [({"log": ["x"]}, np.log), ({"arcsinh": 5}, lambda x: np.arcsinh(x / 5))],
+)
+def test_a_transformed_feature_is_drawn_on_its_own_scale(transform, forward, rng):
+    frame = pd.DataFrame({"x": np.exp(rng.uniform(0, 12, 300)), "y": rng.random(300)})
+    model = somcli.train(frame, {"input": transform, "map": {"size": [4, 6]}})
+    figure = model.plot("components", features="x")
+    expected = shades(forward(model.node_weights[:, 0]))[:, :3]
+    assert colours_at_nodes(figure, model) == pytest.approx(expected, abs=0.02)
+    assert {"100", "1,000", "10,000"} <= set(texts_of(figure))
+    axes = model.plot("rows", frame, features=["x", "y"]).axes[0]
+    x = axes.transData.transform(frame.to_numpy())[:, 0]
+    assert np.corrcoef(x, forward(frame.x))[0, 1] == pytest.approx(1)
+
+
+def written_names(figure):
+    """And checks that none overlaps another."""
+    FigureCanvasAgg(figure).draw()
+    notes = [note for note in figure.axes[0].texts if note.get_gid() != "caption"]
+    boxes = [note.get_window_extent() for note in notes]
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+    return {name: note.xy for note in notes for name in note.get_text().splitlines()}
+
+
+def test_every_name_is_in_its_own_cell(table):
+    table = table[:167]
+    model = somcli.train(table, {"input": {"columns": ["a", "b", "c"], "label": "name"}})
+    centres = cells_of(model._data.lattice).centres[model.map(table).node]
+    for figure in model.plot("labels"), model.plot("umatrix", table, text="name"):
+        written = written_names(figure)
+        assert np.array([written[name] for name in table.name]) == pytest.approx(centres)
+        assert not captions(figure)
+
+
+@pytest.mark.parametrize("kind", ["hits", "rows"])
+def test_names_that_find_no_room_are_counted(kind, model, table):
+    figure = model.plot(kind, table[:150], text="name", ax=Figure((4, 4)).add_subplot())
+    shown = sum(name.startswith("row") for name in written_names(figure))
+    assert 10 < shown < 150
+    assert captions(figure) == f"There is room for {shown} of the 150 names."
+    assert figure.get_size_inches().tolist() == [4, 4]
+
+
+def test_a_long_path_is_drawn_as_its_commonest_moves(model):
+    stops = [0, 5, 29]
+    figure = model.plot("hits", model.node_weights[stops * 2000].repeat(5, 0), path=True)
+    centres = cells_of(model._data.lattice).centres[stops]
+    ends = [np.ravel(arrow._posA_posB) for arrow in figure.findobj(FancyArrowPatch)]
+    moves = np.hstack([centres, np.roll(centres, -1, 0)])
+    assert np.unique(np.round(ends, 3) + 0, axis=0) == pytest.approx(np.unique(moves, axis=0), 1e-3)
+    assert "100% of the 5,999 moves" in captions(figure)
+
+
+def test_a_field_has_coordinates_and_contours_with_north_up(rng):
+    xarray = pytest.importorskip("xarray")
+    lat, lon = np.arange(20.0, 61, 2), np.arange(-30.0, 31, 3) % 360
+    values = 1000 + lat[:, None] + 0 * lon + rng.normal(0, 1e-3, (20, 1, 1))
+    coords = {"lat": ("lat", lat, {"units": "degrees_north"}), "lon": lon}
+    field = xarray.DataArray(values, coords, ("time", "lat", "lon"), name="p")
+    axes = somcli.train(field, {"map": {"size": [1, 1]}}).plot("nodes").axes[0]
+    ticks = {note.get_text(): note.xy for note in axes.texts if hasattr(note, "xy")}
+    assert ticks["20°W"][0] < ticks["0°"][0] < ticks["20°E"][0]
+    assert ticks["30°N"][1] < ticks["40°N"][1]
+    contours = dict(zip(axes.collections[0].levels, axes.collections[0].get_paths(), strict=True))
+    assert contours[1040].vertices[:, 1] == pytest.approx(ticks["40°N"][1], abs=1e-3)
+
+
+def test_many_classes_have_colours_of_their_own():
+    assert len(set(palette_for(100))) == 100
+
+
+@pytest.mark.parametrize(
+    ("kind", "has_data", "options", "words"),
+    [
+        ("umatrix", True, {"color": "site"}, "color= has no effect on umatrix, only on: rows, "),
+        ("curve", False, {"cmap": "magma"}, "cmap= has no effect on curve"),
+        ("tree", True, {}, "Data has no effect on tree"),
+        ("hits", False, {"text": "name"}, "text= is for the rows of some data"),
+        ("hits", False, {"cmap": "virdis"}, "Did you mean 'viridis'"),
+        ("timeline", True, {"cmap": "magma"}, "Give color= too"),
+        ("rows", False, {}, "needs data"),
+        ("rows", True, {"color": "sight"}, "no column 'sight'. Did you mean 'site'"),
+        ("rows", True, {"features": ["a"]}, "shows 2 features, not 1"),
+        ("values", True, {}, "Say which column"),
+        ("values", True, {"column": "site"}, "holds no numbers"),
+        ("timeline", True, {"column": "site"}, "neither numbers nor times"),
+    ],
+)
+def test_refusals(kind, has_data, options, words, model, table):
+    with pytest.raises(InputError, match=words):
+        model.plot(kind, table if has_data else None, **options)
+
+
+def test_the_command_reads_the_training_files_and_takes_each_option(shell, table):
+    table.to_csv("data.csv", index=False)
+    shell.train("data.csv", input={"columns": ["a", "b", "c"]})
+    for arguments, words in (
+        (("rows", "--color", "site", "--text", "name", "--title", "Mine"), ["_north", "Mine"]),
+        (("values", "--column", "z", "--cmap", "Reds"), ["Mean z", "#67000d"]),
+    ):
+        shell("plot", *arguments, "-o", "a.svg")
+        assert all(word in (shell.folder / "a.svg").read_text() for word in words)

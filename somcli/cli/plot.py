@@ -6,7 +6,10 @@ import click
 from somcli.cli import options
 from somcli.errors import InputError
 
-KINDS = "umatrix hits components labels clusters tree mesh curve colors nodes"
+KINDS = (
+    "rows umatrix hits components values labels clusters heatmap timeline "
+    "tree mesh curve colors nodes"
+)
 
 
 @click.command()
@@ -15,11 +18,18 @@ KINDS = "umatrix hits components labels clusters tree mesh curve colors nodes"
 @options.model_option
 @click.option("-o", "--output", required=True, metavar="FILE", help="A .png, .svg or .pdf file.")
 @options.force_option
-@options.names_option("--features", "The features to show.")
+@options.names_option("--features", "The features to show. For rows: the two axes.")
 @click.option(
     "--image", metavar="HxW", help="The features are the pixels of an image, such as 28x28."
 )
 @click.option("--path", is_flag=True, help="Join the rows of DATA in their order.")
+@click.option(
+    "--color", metavar="COLUMN", help="Colour rows by a column, or by cluster, distance or anomaly."
+)
+@click.option("--column", metavar="COLUMN", help="What values averages, or timeline's time.")
+@click.option("--text", metavar="COLUMN", help="Write each row's name from this column.")
+@click.option("--title", metavar="TEXT", help="In place of the usual title. '' gives none.")
+@click.option("--cmap", metavar="NAME", help="One of Matplotlib's colour maps, such as magma.")
 @click.option(
     "--dpi", type=click.IntRange(30, 1200), default=150, metavar="N", help="Default: 150."
 )
@@ -34,14 +44,23 @@ def plot(
     features: list[str] | None,
     image: str | None,
     path: bool,
+    color: str | None,
+    column: str | None,
+    text: str | None,
+    title: str | None,
+    cmap: str | None,
     dpi: int,
     **reading: Any,
 ) -> None:
-    """Draw the map, with the rows of DATA on top.
+    """Draw the rows of DATA, or the map with those rows on top.
 
-    KIND is umatrix, hits, components, labels, clusters, tree, mesh, curve, colors or nodes.
+    KIND is rows, umatrix, hits, components, values, labels, clusters, heatmap, timeline, tree,
+    mesh, curve, colors or nodes. Without DATA, rows, values, heatmap and timeline read the
+    training files.
 
     \b
+    somcli plot rows --color species -o rows.png
+    somcli plot values --column redshift -o redshift.pdf
     somcli plot umatrix -o umatrix.png
     somcli plot hits today.csv --path -o today.pdf
     """
@@ -54,6 +73,11 @@ def plot(
         features=features,
         image=(int(height), int(width)) if image else None,
         path=path,
+        color=color,
+        column=column,
+        text=text,
+        title=title,
+        cmap=cmap,
         output=output,
         dpi=dpi,
         force=force,

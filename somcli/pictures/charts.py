@@ -7,7 +7,10 @@ from matplotlib.collections import LineCollection
 
 from somcli.errors import InputError
 from somcli.lattice.path import order_along
-from somcli.pictures.scene import MOST_SHAPES, Scene, shortened
+from somcli.pictures.dots import colours_by, draw_dots
+from somcli.pictures.overlay import draw_path
+from somcli.pictures.scatter import label_axes
+from somcli.pictures.scene import MOST_SHAPES, Scene
 from somcli.pictures.views import PALETTE, View
 
 _MOST_STOPS = 5000  # of a tour that is drawn
@@ -20,44 +23,40 @@ _CURVES = {
 
 
 def mesh(scene: Scene) -> Any:
-    model, view = scene.model, View(scene.model, 2, scene.features)
-    title = f"The map among the data ({model.lattice.describe()})"
-    figure, axes = scene.panel((6.4, 6), "constrained", title)
-    points, edges, names = view.of(model.scaled), model.lattice.mesh_edges, view.names
-    if len(names) == 1:
-        points[:, 1], names = np.arange(len(points)), [*names, "node"]
-    is_tour = False
-    if scene.rows is not None and scene.nodes is not None:
-        rows = view.of(scene.rows)
-        if len(view.names) == 1:
-            rows[:, 1] = scene.nodes
-        is_tour = model.lattice.topology.is_loop and len(rows) <= min(_MOST_STOPS, len(points))
-        size = np.clip(6000 / len(rows), 1, 12)
-        axes.scatter(
-            *rows.T,
-            size,
-            "#222222" if is_tour else "#b0b0b0",
-            linewidths=0,
-            zorder=3 if is_tour else 1,
-            rasterized=len(rows) > MOST_SHAPES,
-        )
+    model, view = scene.model, View(scene.model, 2, scene.choices.features)
+    is_loop, is_flat = model.lattice.topology.is_loop, len(view.names) == 1
+    is_plain = scene.sources is None and not (scene.choices.color or scene.choices.cmap)
+    found = None if is_plain else scene.read(np.asarray if is_loop else view.of)
+    points, edges = view.of(model.scaled), model.lattice.mesh_edges
+    is_tour = found and is_loop and len(found.node) <= min(_MOST_STOPS, len(points))
+    title = f"A tour of {len(found.node):,} rows" if found and is_tour else "The map among the data"
+    figure, axes = scene.panel((6.4, 6), "constrained", f"{title} ({model.lattice.describe()})")
+    label_axes(scene, axes, view)
+    if is_flat:
+        points[:, 1] = np.arange(len(points))
+        axes.set_ylabel("node")
+    if found:
+        rows = view.of(found.points) if is_loop else found.points
+        rows[:, 1] = found.node if is_flat else rows[:, 1]
+        plain = "#222222" if is_tour else "#b0b0b0"
+        colours = colours_by(scene, axes, found.columns.get("color"), len(rows), plain)
+        draw_dots(axes, rows, colours, 3.5)
         if is_tour:
-            order = order_along(scene.rows, scene.nodes, model.scaled, model.lattice)
-            axes.plot(*rows[[*order, order[0]]].T, color=PALETTE[0], linewidth=1.2)
-            axes.set_title(f"A tour of {len(rows):,} rows ({model.lattice.describe()})")
-        elif scene.path:
-            axes.plot(*rows.T, color=PALETTE[5], linewidth=0.7)
+            order = order_along(found.points, found.node, model.scaled, model.lattice)
+            axes.plot(*rows[[*order, order[0]]].T, color=PALETTE[0], linewidth=1.2, zorder=0)
+        elif scene.choices.path and len(whole := rows[~np.isnan(rows).any(axis=1)]):
+            draw_path(axes, whole)
     if not is_tour:
+        ink = "#333333" if scene.choices.color else PALETTE[0]
         width = np.clip(25 / np.sqrt(len(edges) + 1), 0.1, 1.4)
-        lines = LineCollection(points[edges], colors=PALETTE[0], linewidths=width)
+        lines = LineCollection(points[edges], colors=ink, linewidths=width)
         axes.add_collection(lines).set_rasterized(len(edges) > MOST_SHAPES)
         if len(points) <= 1000:
-            axes.scatter(*points.T, 9 * width, PALETTE[0], linewidths=0, zorder=3)
+            axes.scatter(*points.T, 9 * width, ink, linewidths=0, zorder=3)
     axes.autoscale_view()
     spans = np.ptp(points, axis=0)
-    if spans.max() < 3 * spans.min():
+    if spans.max() < 3 * spans.min() and axes.get_xscale() == axes.get_yscale() == "linear":
         axes.set_aspect("equal", "datalim")
-    axes.set(xlabel=shortened(names[0]), ylabel=shortened(names[1]))
     return figure
 
 
@@ -67,7 +66,7 @@ def curve(scene: Scene) -> Any:
         raise InputError("This model has no training history: it was imported, or had 0 epochs.")
     shown = [name for name in _CURVES if name in history]
     figure = scene.panels((6.4, 1.6 * len(shown) + 0.8), layout="constrained")
-    figure.suptitle("Training")
+    figure.suptitle(scene.title("Training"))
     panels = figure.subplots(len(shown), sharex=True)
     for axes, name, colour in zip(panels, shown, PALETTE, strict=False):
         marker = "o" if len(history[name]) <= 50 else ""

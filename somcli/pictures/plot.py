@@ -2,37 +2,47 @@
 
 import logging
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from somcli.analysis.mapper import Mapper
 from somcli.analysis.sources import Source
-from somcli.core.arrays import Array, dense
 from somcli.core.files import PathLike, writing
-from somcli.errors import InputError, check_choice, missing_extra, option
+from somcli.errors import InputError, check_choice, missing_extra, option, suggest
 from somcli.model.data import MapData
 
 try:
     import matplotlib
     from matplotlib import font_manager, ft2font
+    from matplotlib.text import Text
 except ImportError:
     raise missing_extra("Plotting", "plot") from None
 
-from somcli.pictures import charts, maps, thumbnails, tree
-from somcli.pictures.scene import Scene
+from somcli.pictures import charts, heatmap, maps, scatter, thumbnails, timeline, tree
+from somcli.pictures.scene import Choices, Scene
+
+__all__ = ["KINDS", "OF_ROWS", "Choices", "plot"]
 
 log = logging.getLogger("somcli")
 
+# What draws each kind, and the choices that it takes beside a title and axes.
 KINDS = {
-    function.__name__: function
-    for function in (
-        *(maps.umatrix, maps.hits, maps.components, maps.labels, maps.clusters, maps.colors),
-        *(thumbnails.nodes, tree.tree, charts.mesh, charts.curve),
-    )
+    "rows": (scatter.rows, "data features path color text cmap"),
+    "umatrix": (maps.umatrix, "data path text cmap"),
+    "hits": (maps.hits, "data path text cmap"),
+    "components": (maps.components, "data features image path cmap"),
+    "values": (maps.values, "data path column text cmap"),
+    "labels": (maps.labels, "data path text cmap"),
+    "clusters": (maps.clusters, "data path text cmap"),
+    "heatmap": (heatmap.heatmap, "data features cmap"),
+    "timeline": (timeline.timeline, "data color column cmap"),
+    "tree": (tree.tree, "features"),
+    "mesh": (charts.mesh, "data features path color cmap"),
+    "curve": (charts.curve, ""),
+    "colors": (maps.colors, "data features path text"),
+    "nodes": (thumbnails.nodes, "image cmap"),
 }
+OF_ROWS = ("rows", "values", "heatmap", "timeline")  # given no data, these read the training files
 # With no date in them, files are the same from run to run.
 _METADATA: dict[str, Any] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 _STYLE = {
@@ -44,12 +54,6 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.titlesize": 11,
 }
-_TAKEN_BY = {
-    "data": ("umatrix", "hits", "components", "labels", "clusters", "mesh", "colors"),
-    "features": ("components", "tree", "mesh", "colors"),
-    "image": ("components", "nodes"),
-}
-_MOST_ROWS, _MOST_VALUES = 20_000, 2**24
 
 
 def plot(
@@ -58,65 +62,42 @@ def plot(
     sources: Iterable[Source] | None,
     output: PathLike | None,
     dpi: int,
-    *,
-    features: Sequence[str] | None,
-    image: tuple[int, int] | None,
-    path: bool,
-    ax: Any,
+    choices: Choices,
 ) -> Any:
-    check_choice(kind, KINDS)
-    for name, given in ("data", sources), ("features", features), ("image", image):
-        if given and kind not in _TAKEN_BY[name]:
-            what = "Data" if name == "data" else option(name)
-            raise InputError(
-                f"{what} has no effect on {kind}, only on: {', '.join(_TAKEN_BY[name])}."
-            )
-    if path and not sources:
-        raise InputError(f"{option('path')} joins the rows of some data. Give that too.")
+    _check(kind, choices, has_data=sources is not None)
     file_format = Path(output or "plot.png").suffix[1:].lower()
     if file_format not in _METADATA:
         raise InputError(f"{output}: a plot is a .png, .svg or .pdf file.")
-    scene = Scene(model, features, image, path=path, ax=ax)
-    if sources is not None:
-        scene.rows, scene.nodes = _some_rows(model, sources)
-    with matplotlib.rc_context(_STYLE | {"font.family": _fonts(model)}), warnings.catch_warnings():
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure = KINDS[kind](scene)
+        figure = KINDS[kind][0](Scene(model, sources, choices))
+        texts = [text for text in figure.findobj(Text) if not text.get_text().isascii()]
+        families = _fonts("".join(text.get_text() for text in texts))
+        for text in texts if len(families) > 1 else ():
+            text.set_fontfamily(families)
         if output:
             with writing(output) as stream:
                 figure.savefig(stream, format=file_format, dpi=dpi, metadata=_METADATA[file_format])
     return figure
 
 
-def _some_rows(model: MapData, sources: Iterable[Source]) -> tuple[Array, Array]:
-    """Every row, or every 2nd, 4th and so on, as it takes to stay drawable."""
-    most = min(_MOST_ROWS, _MOST_VALUES // len(model.features) + 2)
-    rows, nodes = np.empty((0, len(model.features)), np.float32), np.empty(0, np.int32)
-    seen, step = 0, 1
-
-    for found in Mapper(model).each(sources, lambda found: found):
-        picks = slice(-seen % step, None, step)
-        rows, nodes = (
-            np.vstack([rows, dense(found.rows[picks])]),
-            np.append(nodes, found.nearest.node[picks]),
-        )
-        seen += len(found.nearest.node)
-        while len(nodes) > most:
-            rows, nodes, step = rows[::2], nodes[::2], 2 * step
-    if step > 1:
-        log.info(f"Drawing one row in every {step}.")
-    if not np.any(nodes >= 0):
-        raise InputError("The data has no row with a usable value, so there is nothing to draw.")
-    return rows[nodes >= 0], nodes[nodes >= 0]
+def _check(kind: str, choices: Choices, *, has_data: bool) -> None:
+    check_choice(kind, KINDS)
+    for name, given in {"data": has_data, **choices._asdict()}.items():
+        takers = [other for other, (_, taken) in KINDS.items() if name in taken.split()]
+        if given and takers and kind not in takers:
+            what = "Data" if name == "data" else option(name)
+            raise InputError(f"{what} has no effect on {kind}, only on: {', '.join(takers)}.")
+        if given and name in ("path", "color", "text") and not has_data:
+            raise InputError(f"{option(name)} is for the rows of some data. Give that too.")
+    if choices.cmap and choices.cmap not in matplotlib.colormaps:
+        hint = suggest(str(choices.cmap), matplotlib.colormaps)
+        raise InputError(f"{option('cmap')}: Matplotlib has no colour map {choices.cmap!r}. {hint}")
 
 
-def _fonts(model: MapData) -> list[str]:
-    """Matplotlib's own font, then installed ones for whatever scripts the names are in."""
-    texts = [
-        *model.features,
-        *((model.labels and [model.labels.column, *model.labels.classes]) or ()),
-    ]
-    wanted = {c for c in set("".join(texts)) if c.isprintable() and not c.isascii()}
+def _fonts(text: str) -> list[str]:
+    """Matplotlib's own font, then installed ones for whatever scripts the text is in."""
+    wanted = {c for c in set(text) if c.isprintable() and not c.isascii()}
     families = ["DejaVu Sans"]
     regular = [
         f

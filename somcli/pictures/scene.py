@@ -1,24 +1,45 @@
 """What a plot is drawn from, and the parts that the kinds of plot share."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.collections import LineCollection, PathCollection
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.path import Path
 
+from somcli.analysis.sources import Source
 from somcli.core.arrays import Array
-from somcli.errors import InputError, printable
+from somcli.errors import InputError, advice, printable
 from somcli.lattice.cells import Cells, cells_of
 from somcli.model.data import MapData
+from somcli.pictures.rows import Request, Rows, read_rows
+from somcli.pictures.scales import Scale, long_axis
+from somcli.pictures.views import palette_for
 
 EMPTY = "#e8e8e8"
 MOST_SHAPES = 5000  # more go into a vector file as an image
 _OUTLINED = 2500
+_MOST_LISTED = 20  # colours of a colour map that is a list of unlike ones, such as tab20
+
+
+class Choices(NamedTuple):
+    """The options of `Model.plot`, which says what each means."""
+
+    features: Sequence[str] | None = None
+    image: tuple[int, int] | None = None
+    path: bool = False
+    color: str | None = None
+    column: str | None = None
+    text: str | None = None
+    title: str | None = None
+    cmap: str | None = None
+    ax: Any = None
 
 
 class Picture(Figure):
@@ -32,12 +53,42 @@ class Picture(Figure):
 @dataclass
 class Scene:
     model: MapData
-    features: Sequence[str] | None = None
-    image: tuple[int, int] | None = None  # the features are the pixels of an image this size
-    rows: Array | None = None  # scaled, to draw on top
-    nodes: Array | None = None
-    path: bool = False
-    ax: Any = None  # the caller's own axes
+    sources: Iterable[Source] | None
+    choices: Choices
+
+    def read(self, points_of: Callable[[Array], Array] | None = None, **defaults: Request) -> Rows:
+        """The rows, with the columns that were chosen or else these. Data can be read only once."""
+        if self.sources is None:
+            fix = advice("Name its files after the kind of plot", "Give it as the second argument")
+            raise InputError(f"This plot needs data, and no training files are at hand. {fix}.")
+        label = self.model.labels and self.model.labels.column
+        chosen = {
+            key: Request(name, as_words=key == "text" or (key, name) == ("color", label))
+            for key in ("color", "column", "text")
+            if (name := getattr(self.choices, key))
+        }
+        return read_rows(self.model, self.sources, defaults | chosen, points_of)
+
+    @cached_property
+    def rows(self) -> Rows | None:
+        """To draw on the map, if there is data."""
+        return None if self.sources is None else self.read()
+
+    def title(self, usual: str) -> str:
+        if self.choices.title is None:
+            return usual
+        return "\n".join(map(printable, self.choices.title.splitlines()))
+
+    def cmap(self, usual: str) -> Any:
+        return colormaps[self.choices.cmap or usual].with_extremes(bad=EMPTY)
+
+    def palette(self, count: int) -> Array:
+        """(count, RGB) for classes."""
+        if not self.choices.cmap:
+            return to_rgba_array(palette_for(count))[:, :3]
+        cmap = colormaps[self.choices.cmap]
+        is_list = cmap.N <= _MOST_LISTED
+        return cmap(np.arange(count) % cmap.N if is_list else np.linspace(0, 1, count))[:, :3]
 
     @cached_property
     def cells(self) -> Cells:
@@ -67,12 +118,12 @@ class Scene:
 
     def panel(self, size: tuple[float, float], layout: str, title: str) -> tuple[Any, Any]:
         """The figure and the axes of a plot that has one panel."""
-        axes = self.ax or Picture(size, layout=layout).add_subplot()
-        axes.set_title(title)
+        axes = self.choices.ax or Picture(size, layout=layout).add_subplot()
+        axes.set_title(self.title(title))
         return axes.figure, axes
 
     def panels(self, size: tuple[float, float], layout: str) -> Any:
-        if self.ax:
+        if self.choices.ax:
             raise InputError("This kind of plot has several panels, so it takes no ax=.")
         return Picture(size, layout=layout)
 
@@ -100,6 +151,16 @@ class Scene:
         axes.set_axis_off()
         return cells
 
+    def draw_values(
+        self, axes: Any, values: Array, scale: Scale, label: str = "", ticks: int = 6
+    ) -> Any:
+        """Colours the cells, grey for NaN, and returns the colour bar."""
+        norm, cmap = scale.norm(np.nanmin(values), np.nanmax(values)), self.cmap("viridis")
+        cells = self.draw_cells(axes, values=np.ma.masked_invalid(values), norm=norm, cmap=cmap)
+        bar = self.colour_bar(axes, cells, label)
+        scale.mark(long_axis(bar), ticks)
+        return bar
+
     def colour_bar(self, axes: Any, mappable: Any, label: str = "", **style: Any) -> Any:
         width, height = self.bounds[1] - self.bounds[0]
         if height < width / 4:
@@ -112,33 +173,22 @@ class Scene:
             }
         return axes.figure.colorbar(mappable, ax=axes, label=label, **{"pad": 0.03} | style)
 
-    def caption(self, axes: Any, text: str) -> None:
-        place = {"xycoords": "axes fraction", "textcoords": "offset points"}
-        axes.annotate(text, (0.5, 0), (0, -6), ha="center", va="top", fontsize=8, **place)
-
     def draw_borders(self, axes: Any, groups: Array) -> None:
         lines = self.cells.borders(groups)
         width = 1.6 if len(groups) <= _OUTLINED else 0.6
         style = {"colors": "#1a1a1a", "capstyle": "round", "rasterized": len(lines) > MOST_SHAPES}
         axes.add_collection(LineCollection(lines, linewidths=width, **style), autolim=False)
 
-    def draw_rows(self, axes: Any) -> None:
-        """As dots in their cells, or as a path from a circle to a square."""
-        if self.nodes is None or not len(nodes := self.nodes[self.nodes >= 0]):
-            return
-        points = self.cells.scattered(nodes)
-        if not self.path:
-            size = np.clip(4000 / len(nodes), 0.6, 14)
-            style = {"linewidths": size / 25, "rasterized": len(nodes) > MOST_SHAPES}
-            axes.scatter(
-                *points.T, size, "white" if size > 3 else "black", edgecolors="black", **style
-            )
-            return
-        for colour, width in ("black", 2.0), ("white", 1.0):
-            axes.plot(*points.T, color=colour, linewidth=width, solid_joinstyle="round")
-        for at, marker, word, up in (0, "o", "first row", 10), (-1, "s", "last row", -18):
-            axes.plot(*points[at], marker, color="#d55e00", markeredgecolor="white", markersize=9)
-            axes.annotate(word, points[at], (7, up), textcoords="offset points", bbox=label_box())
+
+def caption(axes: Any, text: str) -> None:
+    """Adds a line of small print under the axes, their labels and any earlier lines."""
+    earlier = [note for note in axes.texts if note.get_gid() == "caption"]
+    if earlier:
+        earlier[0].set_text(f"{earlier[0].get_text()}\n{text}")
+        return
+    has_label = axes.axison and axes.get_xlabel()
+    place = {"xycoords": axes.xaxis.label if has_label else axes, "textcoords": "offset points"}
+    axes.annotate(text, (0.5, 0), (0, -6), ha="center", va="top", size=8, gid="caption", **place)
 
 
 def label_box() -> dict[str, Any]:

@@ -15,7 +15,7 @@ from scipy.spatial.distance import pdist, squareform
 from somcli.analysis.nodes import with_hits
 from somcli.core.arrays import Array
 from somcli.pictures.scene import Scene, shortened
-from somcli.pictures.views import features_named, palette_for
+from somcli.pictures.views import cluster_names, features_named, palette_for
 
 _MOST_STARS, _MOST_RAYS = 225, 16
 _LAYOUT_ROUNDS = 300
@@ -72,7 +72,7 @@ def tree(scene: Scene) -> Any:
     # Lengths show on the page, but never so short that stars overlap.
     links.data = np.clip(links.data / np.median(links.data), 1, 2) if links.nnz else links.data
     places = _laid_out(links)
-    shown = features_named(model, scene.features or ()) or sorted(
+    shown = features_named(model, scene.choices.features or ()) or sorted(
         np.argsort(-points.std(axis=0))[:_MOST_RAYS]
     )
     values = points[:, shown] - points[:, shown].min(axis=0)
@@ -91,7 +91,7 @@ def tree(scene: Scene) -> Any:
     merged = f", like nodes merged into {len(points)}" * bool(
         len(points) < np.count_nonzero(model.hits)
     )
-    axes.set_title(f"Minimum spanning tree ({model.lattice.describe()}{merged})")
+    axes.set_title(scene.title(f"Minimum spanning tree ({model.lattice.describe()}{merged})"))
     axes.add_collection(
         LineCollection(
             places[np.transpose(links.nonzero())], colors="#555555", linewidths=0.8, zorder=1
@@ -105,14 +105,16 @@ def tree(scene: Scene) -> Any:
         )
 
     if model.clusters:
-        shades = to_rgba_array(palette_for(model.clusters.how["k"]), 0.4)
+        names = [shortened(name, 20) for name in cluster_names(model)]
+        shades = to_rgba_array(palette_for(len(names)), 0.4)
         discs(radii + 0.2, facecolors=shades[model.clusters.of_node[nodes]], zorder=0)
-        patches = [Patch(color=shade, label=str(at)) for at, shade in enumerate(shades[:32])]
+        patches = [Patch(color=shade) for shade in shades[:32]]
         key.legend(
-            handles=patches,
+            patches,
+            names[:32],
             title="cluster",
             frameon=False,
-            ncols=min(len(patches), 4),
+            ncols=4 if max(map(len, names)) < 5 else 2,
             fontsize=8,
             columnspacing=0.8,
             loc="upper center",

@@ -1,5 +1,6 @@
 """What plots and the report both need: a palette, and the weights seen in few dimensions."""
 
+import colorsys
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
@@ -14,17 +15,34 @@ PALETTE = (
     *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#332288"),
     *("#882255", "#999933", "#44aa99", "#ffaabb", "#117733", "#bbcc33", "#aa4499", "#777777"),
 )
+TOLD_BY_COLOUR = 7  # more classes than this are also named where they lie
 
 
 def palette_for(count: int) -> list[str]:
-    return [PALETTE[at % len(PALETTE)] for at in range(count)]
+    """Past the palette, hues go round by the golden angle, in three shades."""
+    more = (
+        colorsys.hls_to_rgb(0.03 + 0.381966 * at, (0.68, 0.3, 0.5)[at % 3], 0.65)
+        for at in range(count - len(PALETTE))
+    )
+    return [*PALETTE[:count], *("#" + bytes(int(255 * c) for c in rgb).hex() for rgb in more)]
 
 
-def features_named(model: MapData, names: Sequence[str]) -> list[int]:
+def cluster_names(model: MapData) -> list[str]:
+    """Their numbers, until they have been named."""
+    assert model.clusters
+    return model.clusters.names or list(map(str, range(model.clusters.of_node.max() + 1)))
+
+
+def feature_places(model: MapData) -> dict[str, int]:
+    """By name, and in lower case by name and by channel."""
     places = {name.casefold(): at for at, name in enumerate(model.features)}
     channels = model.pipeline.columns.channels
     places = {channels.get(n, n).casefold(): at for at, n in enumerate(model.features)} | places
-    places |= {name: at for at, name in enumerate(model.features)}
+    return places | {name: at for at, name in enumerate(model.features)}
+
+
+def features_named(model: MapData, names: Sequence[str]) -> list[int]:
+    places = feature_places(model)
     found = []
     for name in names:
         at = places.get(name, places.get(name.casefold()))
@@ -48,6 +66,7 @@ class View:
         if names and len(self._chosen) != count:
             raise InputError(f"This picture shows {count} features, not {len(self._chosen)}.")
         self.is_principal = len(self._chosen) > count
+        self.features = [] if self.is_principal else self._chosen
         if self.is_principal:
             self._mean = model.scaled.mean(axis=0)
             axes = principal_axes(model.scaled - self._mean, count)
@@ -60,16 +79,21 @@ class View:
         """Features come in their own units. Axes that the data lacks are 0."""
         if self.is_principal:
             return np.nan_to_num(scaled - self._mean) @ self._axes.T
-        shown = self._model.pipeline.to_units(scaled)[..., self._chosen]
+        return self._picked(self._model.pipeline.to_units(scaled))
+
+    def _picked(self, values: Array) -> Array:
+        shown = values[..., self._chosen]
         return np.concatenate(
             [shown, np.zeros((*shown.shape[:-1], self._count - shown.shape[-1]))], -1
         )
 
     def colours(self, scaled: Array) -> Array:
         """From 0 to 1. Features that look like colours already are kept as they are."""
-        final, shown = self.of(self._model.scaled), self.of(scaled)
+        is_plain = not self.is_principal and self._model.pipeline.transform.is_identity
+        seen = self.of if is_plain or self.is_principal else self._picked  # on a transform's scale
+        final, shown = seen(self._model.scaled), seen(scaled)
         low, high = final.min(axis=0), final.max(axis=0)
-        for top in () if self.is_principal else (1, 255):
+        for top in (1, 255) if is_plain else ():
             if 0 <= low.min() < top / 3 < 2 * top / 3 < high.max() <= top:
                 return np.clip(shown / top, 0, 1)
         return np.clip((shown - low) / np.where(high > low, high - low, 1), 0, 1)

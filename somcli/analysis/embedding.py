@@ -1,0 +1,103 @@
+"""A continuous place in the plane for any row, with gaps between clusters.
+
+The nodes are laid out much as UMAP lays out rows: links pull, and all nodes push. A row then
+settles among the places of its nearest nodes. docs/pictures.md describes both steps.
+"""
+
+import numpy as np
+
+from somcli.analysis.links import links_of
+from somcli.analysis.nodes import with_hits
+from somcli.backends.cpu.search import CpuSearch
+from somcli.core.arrays import Array, block_rows, spans
+from somcli.kernels.embedding import attract, repel, settle
+from somcli.lattice.cells import cells_of
+from somcli.model.data import MapData
+
+_ROUNDS = 300
+_PUSHERS = 256  # nodes that push each node in a round
+_PUSH = 8.0  # against a pull of about 1; more gives finer strands, and less, tighter clumps
+_FEW = 12  # nodes that a row is placed from
+_CLOSE = 4  # how far these runners-up lie sets how fast a node's weight falls
+_REACH, _STEPS = 1.0, 3
+
+
+class Embedding:
+    """A row's place depends only on the model and that row. Threads may share it."""
+
+    def __init__(self, model: MapData) -> None:
+        links, has_hits = links_of(model), with_hits(model)
+        is_linked = np.bincount(links.pairs.ravel(), minlength=len(has_hits)) > 0
+        nodes = np.flatnonzero(is_linked if (is_linked & has_hits).any() else is_linked | has_hits)
+        start = cells_of(model.lattice).centres[nodes]
+        places = _laid_out(start, np.searchsorted(nodes, links.pairs), links.strength)
+        # A node with no hits often lies in a gap, and would draw rows into it.
+        self._places = np.ascontiguousarray(places[has_hits[nodes]], float)
+        self._search = CpuSearch(model.scaled[nodes[has_hits[nodes]]], model.metric, 2**20)
+        self._power = 1 if model.metric.is_angular else 2  # 1 - cos is a square already
+
+    def place(self, rows: Array) -> Array:
+        """(rows, 2) for scaled float32 rows; NaN for a row that has no node."""
+        places, few = np.empty((len(rows), 2)), min(_FEW, len(self._places))
+        for span in spans(len(rows), block_rows(max(rows.shape[1], 16 * few))):
+            nodes, distances = self._search.find_few(np.ascontiguousarray(rows[span]), few)
+            weights = _weights(distances**self._power)
+            settle(self._places, np.maximum(nodes, 0), weights, _REACH, _STEPS, places[span])
+        return places
+
+
+def _laid_out(start: Array, pairs: Array, strength: Array) -> Array:
+    """Gradient descent with momentum, in an order that no number of threads can change."""
+    rng, count = np.random.default_rng(0), len(start)
+    # Dividing by the ends' totals gives a sparse cluster as much room a node as a dense one.
+    totals = np.bincount(pairs.ravel(), strength.repeat(2), count)
+    pull = (strength / np.sqrt(totals[pairs].prod(axis=1))).astype(np.float32)
+    start = start - start.mean(axis=0)
+    start = 5 * start / (start.std() or 1) + rng.normal(0, 0.05, start.shape)  # off any line
+    places = np.ascontiguousarray(start.T, np.float32)
+    force, speed = np.zeros_like(places), np.zeros_like(places)
+    for done in (np.arange(_ROUNDS) / _ROUNDS).tolist():
+        others = places.take(np.resize(rng.permutation(count), count + _PUSHERS), axis=1)
+        repel(places, others, rng.integers(count, size=count), _PUSHERS, force)
+        force *= _PUSH / _PUSHERS * min(1, 0.2 + 2 * done)  # weak at first, so that folds can open
+        attract(places, pairs, pull, force)
+        speed = 0.85 * speed + min(1, 3 * (1 - done)) * force
+        places += speed
+    return places.T
+
+
+def _weights(squares: Array) -> Array:
+    """Of each row's nearest nodes, from their squared distances in order."""
+    excess, close = squares - squares[:, :1], min(_CLOSE, squares.shape[1] - 1)
+    width = excess[:, : close + 1].sum(axis=1, keepdims=True) / max(close, 1)
+    weights = np.exp(-excess / np.maximum(width, excess[:, -1:] / 500 + 1e-300))
+    if squares.shape[1] == _FEW:  # a node then weighs nothing as it joins or leaves the few
+        weights -= weights[:, -1:] * (1 - 1e-9)
+    return weights
+
+
+def trustworthiness(rows: Array, places: Array, neighbours: int = 10) -> float:
+    """Venna and Kaski's measure: 1 if each place's nearest places are those of its nearest rows.
+
+    Rows are compared by Euclidean distance, with a missing value at its column's mean. Rows with
+    no place are left out, and it is NaN unless over twice `neighbours` remain. It takes time
+    quadratic in the rows, so give it a sample of a large table.
+    """
+    from scipy.spatial.distance import cdist
+
+    is_placed = ~np.isnan(places).any(axis=1)
+    rows, places, count = rows[is_placed].astype(float), places[is_placed], int(is_placed.sum())
+    if count <= 2 * neighbours:
+        return np.nan
+    present = np.maximum((~np.isnan(rows)).sum(axis=0), 1)
+    rows = np.nan_to_num(rows - np.nansum(rows, axis=0) / present)
+    lengths, excess = np.einsum("ij,ij->i", rows, rows), 0
+    for span in spans(count, block_rows(count)):
+        apart, on_page = lengths - 2 * rows[span] @ rows.T, cdist(places[span], places)
+        for table in apart, on_page:
+            np.fill_diagonal(table[:, span], np.inf)
+        nearest = np.argpartition(on_page, neighbours - 1, axis=1)[:, :neighbours]
+        for bound in np.take_along_axis(apart, nearest, 1).T:
+            rank = 1 + np.count_nonzero(apart < bound[:, None], axis=1)
+            excess += int(np.maximum(rank - neighbours, 0).sum())
+    return 1 - 2 * excess / (count * neighbours * (2 * count - 3 * neighbours - 1))

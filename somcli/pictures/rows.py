@@ -1,0 +1,180 @@
+"""Reads what a plot needs of every row: its node, and any columns."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from somcli.analysis.mapper import Found, Mapper
+from somcli.analysis.nodes import no_clusters
+from somcli.analysis.sources import Source
+from somcli.core.arrays import Array, dense, positions
+from somcli.errors import InputError, option
+from somcli.features.categories import coded, in_natural_order
+from somcli.features.matching import Match
+from somcli.features.roles import FILE_COLUMN
+from somcli.io.table import Kind
+from somcli.model.data import MapData
+from somcli.pictures.scales import Scale
+from somcli.pictures.views import cluster_names, feature_places
+
+_ANSWERS = ("cluster", "distance", "anomaly")  # of the map, where the data has no such column
+_NUMERIC = (Kind.NUMBER, Kind.COUNTER, Kind.EMPTY)
+
+
+class Column(NamedTuple):
+    """Numbers, times as datetime64, or indexes into `classes`. NaN, NaT or -1 is a gap."""
+
+    name: str
+    values: Array
+    scale: Scale
+    classes: list[str] | None = None
+
+    @property
+    def is_time(self) -> bool:
+        return self.values.dtype.kind == "M"
+
+
+class Rows(NamedTuple):
+    """The rows that have a node."""
+
+    number: Array  # in the data, from 0
+    node: Array
+    distance: Array
+    points: Array
+    columns: dict[str, Column]  # by the option that named each
+
+
+class Request(NamedTuple):
+    name: str
+    as_words: bool = False  # even if it holds numbers or times
+    is_optional: bool = False
+
+
+def read_rows(
+    model: MapData,
+    sources: Iterable[Source],
+    requests: dict[str, Request],
+    points_of: Callable[[Array], Array] | None = None,
+) -> Rows:
+    """`points_of` turns a block of scaled rows into what is kept of them."""
+    reader = _ColumnReader(model, requests)
+
+    def keep(found: Found) -> tuple[Any, ...]:
+        node, distance = found.nearest.node, found.nearest.distance
+        points = points_of(dense(found.rows)) if points_of else np.empty((len(node), 0))
+        return node, distance, points, reader.pieces(found)
+
+    blocks = list(Mapper(model).each(sources, keep, reader.wanted))
+    if not any((node >= 0).any() for node, *_ in blocks):
+        raise nothing_to_draw()
+    *arrays, pieces = zip(*blocks, strict=True)
+    node, distance, points = map(np.concatenate, arrays)
+    kept = np.flatnonzero(node >= 0)
+    columns = {
+        key: column._replace(values=column.values[kept])
+        for key, column in reader.joined(pieces, node, distance).items()
+    }
+    return Rows(kept, node[kept], distance[kept], points[kept], columns)
+
+
+def nothing_to_draw() -> InputError:
+    return InputError("The data has no row with a usable value, so there is nothing to draw.")
+
+
+def answer_column(model: MapData, name: str, node: Array, distance: Array) -> Column:
+    if name == "distance":
+        return Column(name, distance, Scale(model))
+    if name == "anomaly":
+        is_beyond = distance > model.anomaly_threshold
+        return Column(name, is_beyond.astype(int), Scale(model), ["no", "yes"])
+    if model.clusters is None:
+        raise no_clusters()
+    return Column(name, model.clusters.of_node[node], Scale(model), cluster_names(model))
+
+
+class _ColumnReader:
+    """The first file settles what each name is: a feature, a column of the data, or an answer."""
+
+    def __init__(self, model: MapData, requests: dict[str, Request]) -> None:
+        self._model, self._requests, self._is_settled = model, requests, False
+        self._features: dict[str, int] = {}
+        self._numbers: list[str] = []
+        self._texts: list[str] = []
+        self._answers: list[str] = []
+        self._no_category: Sequence[str] = ()
+
+    def wanted(self, match: Match) -> tuple[list[int], list[int]]:
+        if not self._is_settled:
+            for key, request in self._requests.items():
+                self._settle(key, request, match)
+            self._is_settled = True
+        numbers, texts = (
+            [match.require(self._requests[key].name, option(key)) for key in keys]
+            for keys in (self._numbers, self._texts)
+        )
+        return numbers, texts
+
+    def _settle(self, key: str, request: Request, match: Match) -> None:
+        places, at = feature_places(self._model), match.find(request.name)
+        feature = places.get(request.name, places.get(request.name.casefold()))
+        if at is not None and at not in match.numeric:  # another column, but for its case
+            feature = None
+        if feature is not None and not request.as_words:
+            self._features[key] = feature
+        elif at is None and request.name in _ANSWERS:
+            self._answers.append(key)
+        elif at is not None or not request.is_optional:
+            at = match.require(request.name, option(key))
+            is_numeric = at != FILE_COLUMN and match.table.kinds[at] in _NUMERIC
+            (self._numbers if is_numeric and not request.as_words else self._texts).append(key)
+
+    def pieces(self, found: Found) -> dict[str, Any]:
+        self._no_category = found.read.no_category
+        scaled = {key: dense(found.rows[:, [at]])[:, 0] for key, at in self._features.items()}
+        numbers = dict(zip(self._numbers, found.read.numbers.T, strict=True))
+        return scaled | numbers | dict(zip(self._texts, found.read.texts, strict=True))
+
+    def joined(
+        self, pieces: Sequence[dict[str, Any]], node: Array, distance: Array
+    ) -> dict[str, Column]:
+        model, columns = self._model, {}
+        for key, request in self._requests.items():
+            parts = [piece[key] for piece in pieces if key in piece]
+            if key in self._features:
+                at, pipeline = self._features[key], model.pipeline
+                values = np.concatenate(parts) / pipeline.factor[at] + pipeline.offset[at]
+                scale = Scale(model, at)
+                columns[key] = Column(model.features[at], scale.backward(values), scale)
+            elif key in self._numbers:
+                columns[key] = Column(request.name, np.concatenate(parts), Scale(model))
+            elif key in self._texts:
+                columns[key] = self._from_text(request, parts)
+            elif key in self._answers:
+                columns[key] = answer_column(model, request.name, node, distance)
+        return columns
+
+    def _from_text(self, request: Request, parts: list[Any]) -> Column:
+        import pyarrow as pa
+
+        from somcli.io.cells import as_text
+
+        cells, scale = pa.concat_arrays(list(map(as_text, parts))), Scale(self._model)
+        if not request.as_words and (times := _as_times(cells, self._no_category)) is not None:
+            return Column(request.name, times, scale)
+        words = coded(cells, self._no_category)
+        classes = in_natural_order(words.names)
+        return Column(request.name, words.among(positions(classes)), scale, classes)
+
+
+def _as_times(cells: Any, missing: Sequence[str]) -> Array | None:
+    """If every cell that is filled holds an ISO 8601 date or time."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    cells = pc.if_else(pc.is_in(cells, value_set=pa.array(["", *missing])), None, cells)
+    for kind in pa.timestamp("us"), pa.timestamp("ns"), pa.timestamp("ns", "UTC"):
+        with suppress(pa.ArrowInvalid):
+            return cells.cast(kind).to_numpy(zero_copy_only=False)
+    return None

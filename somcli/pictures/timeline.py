@@ -1,0 +1,71 @@
+"""Each row's distance and cluster, in order or over time."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.colors import to_rgb, to_rgba_array
+
+from somcli.core.arrays import Array
+from somcli.errors import InputError, option
+from somcli.pictures.dots import colours_by, draw_dots, mark_dates
+from somcli.pictures.rows import Column
+from somcli.pictures.scene import Scene, caption, shortened
+from somcli.pictures.views import PALETTE, cluster_names, palette_for
+
+_MOST_NAMED = 30  # clusters
+
+
+def timeline(scene: Scene) -> Any:
+    model, rows = scene.model, scene.read()
+    time, colour = rows.columns.get("column"), rows.columns.get("color")
+    x = _as_numbers(time) if time else rows.number + 1.0
+    kept = np.flatnonzero(~np.isnan(x))
+    x, distance = x[kept], rows.distance[kept]
+    names = cluster_names(model) if model.clusters else []
+    heights = [3.0, *[min(0.5 + 0.2 * len(names), 6)] * bool(names)]
+    figure = scene.panels((9, sum(heights) + 1), "constrained")
+    panels = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
+
+    axes, is_beyond = panels[0], distance > model.anomaly_threshold
+    axes.set_title(scene.title(f"{is_beyond.sum():,} of {len(x):,} rows lie beyond the threshold"))
+    colour = colour and colour._replace(values=colour.values[kept])
+    colours = colours_by(scene, axes, colour, len(x), PALETTE[0])
+    if colour is None:
+        colours = np.where(is_beyond[:, None], to_rgb(PALETTE[5]), colours)
+    for part in filter(np.any, (~is_beyond, is_beyond)):  # apart, so that a rare row is a large dot
+        draw_dots(axes, np.column_stack([x, distance])[part], colours[part], 3.5)
+    if np.isfinite(model.anomaly_threshold):
+        axes.axhline(model.anomaly_threshold, color="#333333", linestyle="--", linewidth=0.9)
+        place = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
+        axes.annotate("threshold", (0, model.anomaly_threshold), (4, 3), size=8, **place)
+    axes.set(ylabel="distance to the node", ylim=(0, None), xmargin=0.01)
+    if model.clusters:
+        _draw_clusters(panels[1], x, model.clusters.of_node[rows.node[kept]], names)
+    panels[-1].set_xlabel(shortened(time.name) if time else "row")
+    if time and time.is_time:
+        mark_dates(panels[-1].xaxis)
+    if lacking := len(rows.node) - len(x):
+        caption(panels[-1], f"Rows with no time are left out: {lacking:,}.")
+    figure.align_ylabels(panels)
+    return figure
+
+
+def _as_numbers(time: Column) -> Array:
+    values = dates.date2num(time.values) if time.is_time else time.values
+    if time.classes is not None or np.isnan(values).all():
+        raise InputError(
+            f"{option('column')}: {time.name!r} holds neither numbers nor times such as "
+            "2024-03-01 15:44. Leave it out to draw the rows in their order."
+        )
+    return values
+
+
+def _draw_clusters(axes: Any, x: Array, cluster: Array, names: list[str]) -> None:
+    """Rows are spread over their cluster's lane, so that a busy stretch looks darker."""
+    lane = cluster + np.random.default_rng(0).uniform(-0.3, 0.3, len(x))
+    colours = to_rgba_array(palette_for(len(names)))[cluster, :3]
+    draw_dots(axes, np.column_stack([x, lane]), colours, 3.5)
+    shown = range(0, len(names), -(-len(names) // _MOST_NAMED))
+    axes.set_yticks(shown, [shortened(names[at], 20) for at in shown])
+    axes.set(ylabel="cluster", ylim=(len(names) - 0.5, -0.5), xmargin=0.01)

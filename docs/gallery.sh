@@ -14,10 +14,13 @@ train() {
 mkdir -p docs/pictures
 
 train clustered penguins --set clusters.k=3
-for kind in components umatrix hits labels clusters tree curve; do
+for kind in components umatrix hits labels clusters heatmap timeline tree curve; do
     draw $kind clustered $kind
 done
-draw rows clustered umatrix data/penguins.csv
+draw rows clustered rows --title '342 penguins, placed by four measurements'
+draw features clustered rows --features bill_length_mm,flipper_length_mm --color body_mass_g
+draw values clustered values --column body_mass_g --cmap magma
+draw dots clustered umatrix data/penguins.csv
 draw mesh mesh mesh
 draw colors colours colors
 draw sphere sphere colors

@@ -55,7 +55,7 @@ def plot(
     """Draw the rows of DATA, or the map with those rows on top.
 
     KIND is rows, umatrix, hits, components, values, labels, clusters, heatmap, timeline, tree,
-    mesh, curve, colors or nodes. Without DATA, rows, values, heatmap and timeline read the
+    mesh, curve, colors or nodes. Without DATA, rows, values, heatmap, timeline and mesh read the
     training files.
 
     \b

@@ -20,7 +20,7 @@ from somcli.pictures.scene import MOST_SHAPES, Scene, caption, shortened
 
 NO_VALUE = "#c4c4c4"
 _FEW_NUMBERS = 12  # so few whole numbers are taken for classes
-_MOST_KEYS, _KEYS_A_COLUMN = 60, 20
+MOST_KEYS, _KEYS_A_COLUMN = 60, 20
 _FINEST = 300  # dots an inch that a raster is worked out at
 _TAIL = 0.005  # of the values at each end, which would otherwise take most of the colours
 
@@ -99,7 +99,7 @@ def colours_by(scene: Scene, axes: Any, column: Column | None, count: int, plain
         return _on_a_scale(scene, axes, column)
     palette = np.vstack([scene.palette(len(column.classes)), to_rgb(NO_VALUE)])
     sizes, names = np.bincount(column.values % len(palette)), [*column.classes, "no value"]
-    shown = np.sort(np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), _MOST_KEYS)])
+    shown = np.sort(np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), MOST_KEYS)])
     draw_legend(scene, axes, [names[at] for at in shown], palette[shown], column.name)
     if len(shown) < (present := np.count_nonzero(sizes)):
         caption(axes, f"The legend has the {len(shown)} largest of {present:,} classes.")

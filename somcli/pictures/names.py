@@ -54,12 +54,12 @@ def name_points(axes: Any, points: Array, names: Sequence[str]) -> None:
 
 
 def name_groups(axes: Any, points: Array, groups: Array, names: Sequence[str]) -> None:
-    """On the heart of each group, the largest first. A legend must name them too."""
+    """At the heart of each group, the largest first. A legend must name them too."""
     sizes = np.bincount(groups + 1)[1:]
     shown = np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), 60)]
     hearts = np.array([own[heart_of(own)] for own in (points[groups == at] for at in shown)])
     texts = [shortened(names[at], _LONGEST) for at in shown]
-    _write(axes, hearts, texts, _ON, size=8, bbox=label_box())
+    _write(axes, hearts, texts, _BESIDE, size=8, bbox=label_box())
 
 
 def heart_of(points: Array) -> int:

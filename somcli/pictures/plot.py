@@ -42,7 +42,8 @@ KINDS = {
     "colors": (maps.colors, "data features path text"),
     "nodes": (thumbnails.nodes, "image cmap"),
 }
-OF_ROWS = ("rows", "values", "heatmap", "timeline")  # given no data, these read the training files
+# Given no data, these read the training files.
+OF_ROWS = ("rows", "values", "heatmap", "timeline", "mesh")
 # With no date in them, files are the same from run to run.
 _METADATA: dict[str, Any] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 _STYLE = {

@@ -6,7 +6,7 @@ import numpy as np
 
 from somcli.analysis.embedding import Embedding
 from somcli.errors import InputError
-from somcli.pictures.dots import as_classes, colours_by, draw_dots
+from somcli.pictures.dots import MOST_KEYS, as_classes, colours_by, draw_dots
 from somcli.pictures.names import name_groups, name_points
 from somcli.pictures.overlay import draw_path, named
 from somcli.pictures.rows import Request, answer_column
@@ -18,7 +18,9 @@ from somcli.pictures.views import PALETTE, TOLD_BY_COLOUR, View
 def rows(scene: Scene) -> Any:
     model, choices = scene.model, scene.choices
     view = View(model, 2, choices.features) if choices.features else None
-    label = {"color": Request(model.labels.column, True, True)} if model.labels else {}
+    labels, label = model.labels, {}
+    if labels and len(labels.classes) <= MOST_KEYS:
+        label["color"] = Request(labels.column, as_words=True, is_optional=True)
     found = scene.read(view.of if view else Embedding(model).place, **label)
     column = found.columns.get("color")
     if column is None and model.clusters:
@@ -29,10 +31,12 @@ def rows(scene: Scene) -> Any:
     points = found.points[is_drawn]
     column = column and as_classes(column._replace(values=column.values[is_drawn]))
 
-    side = 9 if choices.text and len(points) > 50 else 5.6
+    spans = np.ones(2) if view else np.ptp(points, axis=0) + 1e-9
+    shape = np.clip(spans[0] / spans[1], 0.7, 2.2) ** np.array([0.5, -0.5])
+    size = shape * (11 if choices.text and len(points) > 50 else 5.4)
     has_bar = column is not None and column.classes is None
     title = f"{len(points):,} row" + "s" * (len(points) > 1)
-    figure, axes = scene.panel((side + 0.2 + has_bar, side), "constrained", title)
+    figure, axes = scene.panel((size[0] + has_bar, size[1] + 0.3), "constrained", title)
     if view:
         label_axes(scene, axes, view)
     else:

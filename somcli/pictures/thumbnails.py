@@ -1,5 +1,6 @@
 """Each node as a small picture, for a map of fields or images."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ class _Pictures(NamedTuple):
     aspect: float  # the width over the height to draw them at
     down: Axis | None = None
     across: Axis | None = None
+    further: Sequence[Axis] = ()  # such as height; only the first value of each is shown
 
 
 def _pictures(scene: Scene, shown: Array) -> _Pictures:
@@ -45,20 +47,22 @@ def _pictures(scene: Scene, shown: Array) -> _Pictures:
     pictures = model.pipeline.on_grid(weights).reshape(len(shown), *(len(a.values) for a in axes))
     if len(axes) < 2:
         return _Pictures(pictures.reshape(len(shown), 1, -1), 2.0, None, *axes)
-    if len(axes) != 3 or len(axes[2].values) != 3:  # of further axes, such as height, the first
+    further = []
+    if len(axes) != 3 or len(axes[2].values) != 3:  # not red, green and blue
+        further = axes[:-2]
         pictures, axes = pictures.reshape(len(shown), -1, *pictures.shape[-2:])[:, 0], axes[-2:]
     if axes[0].role == "longitude":
         pictures, axes = pictures.swapaxes(1, 2), axes[1::-1]
     if axes[0].role == "latitude" and axes[0].values[0] < axes[0].values[-1]:
         pictures, axes[0] = pictures[:, ::-1], replace(axes[0], values=axes[0].values[::-1])
     aspect = float(np.clip(pictures.shape[2] / pictures.shape[1], 0.25, 4))
-    return _Pictures(pictures, aspect, *axes[:2])
+    return _Pictures(pictures, aspect, axes[0], axes[1], further)
 
 
 def nodes(scene: Scene) -> Any:
     model, field = scene.model, scene.model.pipeline.field
     shown, places = scene.cells.spaced_out()
-    pictures, aspect, down, across = _pictures(scene, shown)
+    pictures, aspect, down, across, further = _pictures(scene, shown)
     low, high, scale = np.nanmin(pictures), np.nanmax(pictures), Scale(model, 0)
     is_image = scene.choices.image or not (field and any(axis.units for axis in field.axes))
     if pictures.ndim == 4 and scene.choices.cmap:
@@ -91,6 +95,10 @@ def nodes(scene: Scene) -> Any:
             axes.text(x, y + 0.5, f"{node}: {share:.0%}", ha="center", va="bottom", fontsize=8)
     axes.set(xlim=(corner[0], far[0]), ylim=(corner[1], far[1]), aspect="equal")
     axes.set_axis_off()
+    for axis in further:
+        caption(
+            axes, shortened(f"Only {axis.name} = {axis.labels()[0]} {axis.units} is shown.", 80)
+        )
     if not is_image:
         _give_coordinates(axes, places, half, down, across)
     if has_contours and scale.is_linear and low < high:

@@ -162,6 +162,13 @@ def test_rows_by_two_features_have_their_classes_colours(model, table):
     assert colours == pytest.approx(colormaps["Set1"]((expected.site == "_north").to_numpy(int)))
 
 
+def test_a_feature_of_a_few_whole_numbers_has_a_legend(table):
+    table = table.assign(b=np.arange(400) % 3 * 7)
+    model = somcli.train(table, {"input": {"columns": ["a", "b"]}})
+    legend = model.plot("rows", table, color="b").axes[0].get_legend()
+    assert [text.get_text() for text in legend.texts] == ["0", "7", "14"]
+
+
 def test_rows_take_the_colours_of_numbers_and_times(model, table):
     for name, values in ("z", table.z), ("b", table.b), ("when", table.index.to_series()):
         figure = model.plot("rows", table, features=["a", "c"], color=name)
@@ -188,9 +195,11 @@ def test_a_lone_row_shows_among_very_many(suffix, rng, tmp_path):
     assert path.stat().st_size < 300_000
 
 
-def test_values_are_means_by_node(model, table):
-    means = table.z.groupby(model.map(table).node).mean().reindex(range(30)).to_numpy()
-    shown = colours_at_nodes(model.plot("values", table, column="z", cmap="magma"), model)
+@pytest.mark.parametrize("name", ["z", "site"])
+def test_values_are_means_by_node(name, model, table):
+    values = table.z if name == "z" else table.site == "_north"
+    means = values.groupby(model.map(table).node).mean().reindex(range(30)).to_numpy()
+    shown = colours_at_nodes(model.plot("values", table, column=name, cmap="magma"), model)
     known = ~np.isnan(means)
     assert shown[known] == pytest.approx(shades(means, "magma")[known, :3], abs=0.02)
 
@@ -319,7 +328,7 @@ def test_many_classes_have_colours_of_their_own():
         ("rows", True, {"color": "sight"}, "no column 'sight'. Did you mean 'site'"),
         ("rows", True, {"features": ["a"]}, "shows 2 features, not 1"),
         ("values", True, {}, "Say which column"),
-        ("values", True, {"column": "site"}, "holds no numbers"),
+        ("values", True, {"column": "name"}, "holds no numbers"),
         ("timeline", True, {"column": "site"}, "neither numbers nor times"),
     ],
 )

@@ -78,8 +78,10 @@ def draw_dots(axes: Any, points: Array, colours: Array, largest: float = 5.0) ->
 
 def as_classes(column: Column) -> Column:
     """A column of a few whole numbers holds classes. Any other stays as it is."""
-    values = column.values
-    if column.classes is not None or column.is_time or np.any(values % 1 > 0):
+    if column.classes is not None or column.is_time:
+        return column
+    values, largest = np.rint(column.values) + 0, np.nanmax(np.abs(column.values), initial=0)
+    if np.any(np.abs(values - column.values) > 1e-6 * largest):  # features have been float32
         return column
     known = np.unique(values[~np.isnan(values)])
     if len(known) > _FEW_NUMBERS:

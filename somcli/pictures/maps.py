@@ -13,7 +13,7 @@ from somcli.errors import InputError, option
 from somcli.pictures.dots import draw_legend
 from somcli.pictures.names import heart_of, name_cells
 from somcli.pictures.overlay import draw_rows
-from somcli.pictures.rows import Request
+from somcli.pictures.rows import Column, Request
 from somcli.pictures.scales import Scale
 from somcli.pictures.scene import EMPTY, Scene, caption, shortened
 from somcli.pictures.thumbnails import nodes
@@ -41,12 +41,7 @@ def values(scene: Scene) -> Any:
         rows, means, scale = None, stored[name], Scale(model)
     else:
         rows = scene.read(column=Request(name))
-        column = rows.columns["column"]
-        if column.classes is not None or column.is_time or np.isnan(column.values).all():
-            raise InputError(
-                f"{option('column')}: {name!r} holds no numbers to take the mean of. "
-                f"For classes, plot rows with {option('color')}."
-            )
+        column = _as_numbers(rows.columns["column"])
         is_known, name, scale = ~np.isnan(column.values), column.name, column.scale
         with np.errstate(invalid="ignore"):
             node, numbers = rows.node[is_known], column.values[is_known]
@@ -56,6 +51,19 @@ def values(scene: Scene) -> Any:
     scene.draw_values(axes, means, scale, label)
     draw_rows(scene, axes, rows, dots=False)
     return figure
+
+
+def _as_numbers(column: Column) -> Column:
+    """Two classes become 0 and 1, whose mean is the share of the second."""
+    if column.classes and len(column.classes) == 2:
+        flags = np.where(column.values < 0, np.nan, column.values)
+        return Column(f"{column.name}={column.classes[1]}", flags, column.scale)
+    if column.classes is not None or column.is_time or np.isnan(column.values).all():
+        raise InputError(
+            f"{option('column')}: {column.name!r} holds no numbers to take the mean of. "
+            f"For classes, plot rows with {option('color')}."
+        )
+    return column
 
 
 def hits(scene: Scene) -> Any:

@@ -123,7 +123,7 @@ class _ColumnReader:
             feature = None
         if feature is not None and not request.as_words:
             self._features[key] = feature
-        elif at is None and request.name in _ANSWERS:
+        elif at is None and request.name in _ANSWERS and not request.as_words:
             self._answers.append(key)
         elif at is not None or not request.is_optional:
             at = match.require(request.name, option(key))

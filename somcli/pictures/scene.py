@@ -120,7 +120,7 @@ class Scene:
         """The figure and the axes of a plot that has one panel."""
         axes = self.choices.ax or Picture(size, layout=layout).add_subplot()
         axes.set_title(self.title(title))
-        return axes.figure, axes
+        return axes.figure.figure, axes  # the whole, where the caller's axes are in a subfigure
 
     def panels(self, size: tuple[float, float], layout: str) -> Any:
         if self.choices.ax:

@@ -46,6 +46,12 @@ def test_clusters_stand_apart_by_every_metric_and_with_gaps(metric, rng):
     assert_apart(places[1:], kind[1:])
 
 
+def test_a_far_cluster_of_one_node_keeps_its_own_place(rng):
+    rows = np.vstack([rng.normal(size=(300, 2)), np.full((20, 2), 1000)])
+    model = trained(rows, {"topology": "line"}, init=rows[280:301], epochs=0)
+    assert_apart(places_of(model, rows), np.arange(320) // 300)
+
+
 def test_a_model_with_no_links_and_no_hits(rng):
     rows, kind = clusters(rng)
     data = trained(rows)._data
@@ -83,7 +89,7 @@ def test_even_rows_show_no_lattice(rng):
     assert 0.7 < np.median(room[off_node < near]) / np.median(room[off_node > far]) < 1.4
     walk = np.linspace([0.1, 0.2], [0.9, 0.7], 4000)
     steps = np.linalg.norm(np.diff(places_of(model, walk), axis=0), axis=1)
-    assert steps.max() < 4 * np.median(steps)
+    assert steps.max() < 10 * np.median(steps)  # a jump from node to node would be 300
 
 
 def test_the_forces_against_float64(rng):

@@ -16,7 +16,7 @@ from somcli.model.data import MapData
 
 _ROUNDS = 300
 _PUSHERS = 256  # nodes that push each node in a round
-_PUSH = 8.0  # against a pull of about 1; more gives finer strands, and less, tighter clumps
+_PUSH = 12.0  # against a pull of about 1; more gives finer strands, and less, tighter clumps
 _FEW = 12  # nodes that a row is placed from
 _CLOSE = 4  # how far these runners-up lie sets how fast a node's weight falls
 _REACH, _STEPS = 1.0, 3
@@ -27,8 +27,7 @@ class Embedding:
 
     def __init__(self, model: MapData) -> None:
         links, has_hits = links_of(model), with_hits(model)
-        is_linked = np.bincount(links.pairs.ravel(), minlength=len(has_hits)) > 0
-        nodes = np.flatnonzero(is_linked if (is_linked & has_hits).any() else is_linked | has_hits)
+        nodes = np.union1d(np.flatnonzero(has_hits), links.pairs)
         start = cells_of(model.lattice).centres[nodes]
         places = _laid_out(start, np.searchsorted(nodes, links.pairs), links.strength)
         # A node with no hits often lies in a gap, and would draw rows into it.
@@ -51,7 +50,7 @@ def _laid_out(start: Array, pairs: Array, strength: Array) -> Array:
     rng, count = np.random.default_rng(0), len(start)
     # Dividing by the ends' totals gives a sparse cluster as much room a node as a dense one.
     totals = np.bincount(pairs.ravel(), strength.repeat(2), count)
-    pull = (strength / np.sqrt(totals[pairs].prod(axis=1))).astype(np.float32)
+    pull = (strength / np.sqrt(totals[pairs].prod(axis=1) + 1e-300)).astype(np.float32)
     start = start - start.mean(axis=0)
     start = 5 * start / (start.std() or 1) + rng.normal(0, 0.05, start.shape)  # off any line
     places = np.ascontiguousarray(start.T, np.float32)

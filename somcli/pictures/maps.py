@@ -33,7 +33,7 @@ def umatrix(scene: Scene) -> Any:
 def values(scene: Scene) -> Any:
     """A target's means are in the model, so they need no data."""
     model, count = scene.model, scene.model.lattice.count
-    stored = {target.column: target.mean for target in filter(None, [model.target])}
+    stored = {target.column: target.mean for target in model.targets}
     name = scene.choices.column or next(iter(stored), None)
     if name is None:
         raise InputError(f"Say which column to show, with {option('column')}.")

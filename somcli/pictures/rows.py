@@ -35,6 +35,9 @@ class Column(NamedTuple):
     def is_time(self) -> bool:
         return self.values.dtype.kind == "M"
 
+    def take(self, picks: Array) -> "Column":
+        return self._replace(values=self.values[picks])
+
 
 class Rows(NamedTuple):
     """The rows that have a node."""
@@ -42,6 +45,7 @@ class Rows(NamedTuple):
     number: Array  # in the data, from 0
     node: Array
     distance: Array
+    anomaly: Array
     points: Array
     columns: dict[str, Column]  # by the option that named each
 
@@ -62,36 +66,32 @@ def read_rows(
     reader = _ColumnReader(model, requests)
 
     def keep(found: Found) -> tuple[Any, ...]:
-        node, distance = found.nearest.node, found.nearest.distance
+        node = found.nearest.node
         points = points_of(dense(found.rows)) if points_of else np.empty((len(node), 0))
-        return node, distance, points, reader.pieces(found)
+        return node, found.distance, found.anomaly, points, reader.pieces(found)
 
     blocks = list(Mapper(model).each(sources, keep, reader.wanted))
     if not any((node >= 0).any() for node, *_ in blocks):
         raise nothing_to_draw()
     *arrays, pieces = zip(*blocks, strict=True)
-    node, distance, points = map(np.concatenate, arrays)
-    kept = np.flatnonzero(node >= 0)
-    columns = {
-        key: column._replace(values=column.values[kept])
-        for key, column in reader.joined(pieces, node, distance).items()
-    }
-    return Rows(kept, node[kept], distance[kept], points[kept], columns)
+    kept = np.flatnonzero(np.concatenate(arrays[0]) >= 0)
+    node, distance, anomaly, points = (np.concatenate(parts)[kept] for parts in arrays)
+    rows = Rows(kept, node, distance, anomaly, points, {})
+    return rows._replace(columns=reader.joined(pieces, rows))
 
 
 def nothing_to_draw() -> InputError:
     return InputError("The data has no row with a usable value, so there is nothing to draw.")
 
 
-def answer_column(model: MapData, name: str, node: Array, distance: Array) -> Column:
+def answer_column(model: MapData, name: str, rows: Rows) -> Column:
     if name == "distance":
-        return Column(name, distance, Scale(model))
+        return Column(name, rows.distance, Scale(model))
     if name == "anomaly":
-        is_beyond = distance > model.anomaly_threshold
-        return Column(name, is_beyond.astype(int), Scale(model), ["no", "yes"])
+        return Column(name, rows.anomaly.astype(int), Scale(model), ["no", "yes"])
     if model.clusters is None:
         raise no_clusters()
-    return Column(name, model.clusters.of_node[node], Scale(model), cluster_names(model))
+    return Column(name, model.clusters.of_node[rows.node], Scale(model), cluster_names(model))
 
 
 class _ColumnReader:
@@ -136,24 +136,25 @@ class _ColumnReader:
         numbers = dict(zip(self._numbers, found.read.numbers.T, strict=True))
         return scaled | numbers | dict(zip(self._texts, found.read.texts, strict=True))
 
-    def joined(
-        self, pieces: Sequence[dict[str, Any]], node: Array, distance: Array
-    ) -> dict[str, Column]:
-        model, columns = self._model, {}
-        for key, request in self._requests.items():
-            parts = [piece[key] for piece in pieces if key in piece]
-            if key in self._features:
-                at, pipeline = self._features[key], model.pipeline
-                values = np.concatenate(parts) / pipeline.factor[at] + pipeline.offset[at]
-                scale = Scale(model, at)
-                columns[key] = Column(model.features[at], scale.backward(values), scale)
-            elif key in self._numbers:
-                columns[key] = Column(request.name, np.concatenate(parts), Scale(model))
-            elif key in self._texts:
-                columns[key] = self._from_text(request, parts)
-            elif key in self._answers:
-                columns[key] = answer_column(model, request.name, node, distance)
+    def joined(self, pieces: Sequence[dict[str, Any]], rows: Rows) -> dict[str, Column]:
+        columns = {
+            key: answer_column(self._model, self._requests[key].name, rows) for key in self._answers
+        }
+        for key in pieces[0]:
+            whole = self._column(key, [piece[key] for piece in pieces])
+            columns[key] = whole.take(rows.number)
         return columns
+
+    def _column(self, key: str, parts: list[Any]) -> Column:
+        model, request = self._model, self._requests[key]
+        if key in self._texts:
+            return self._from_text(request, parts)
+        if key in self._numbers:
+            return Column(request.name, np.concatenate(parts), Scale(model))
+        at, pipeline = self._features[key], model.pipeline
+        values = np.concatenate(parts) / pipeline.factor[at] + pipeline.offset[at]
+        scale = Scale(model, at)
+        return Column(model.features[at], scale.backward(values), scale)
 
     def _from_text(self, request: Request, parts: list[Any]) -> Column:
         import pyarrow as pa

@@ -24,12 +24,12 @@ def rows(scene: Scene) -> Any:
     found = scene.read(view.of if view else Embedding(model).place, **label)
     column = found.columns.get("color")
     if column is None and model.clusters:
-        column = answer_column(model, "cluster", found.node, found.distance)
-    is_drawn = ~np.isnan(found.points).any(axis=1)
-    if not is_drawn.any():
+        column = answer_column(model, "cluster", found)
+    drawn = np.flatnonzero(~np.isnan(found.points).any(axis=1))
+    if not len(drawn):
         raise InputError("No row has a value for both features, so there is nothing to draw.")
-    points = found.points[is_drawn]
-    column = column and as_classes(column._replace(values=column.values[is_drawn]))
+    points = found.points[drawn]
+    column = column and as_classes(column.take(drawn))
 
     spans = np.ones(2) if view else np.ptp(points, axis=0) + 1e-9
     shape = np.clip(spans[0] / spans[1], 0.7, 2.2) ** np.array([0.5, -0.5])
@@ -49,7 +49,7 @@ def rows(scene: Scene) -> Any:
     if choices.path:
         draw_path(axes, points)
     if text := found.columns.get("text"):
-        name_points(axes, *named(points, text._replace(values=text.values[is_drawn])))
+        name_points(axes, *named(points, text.take(drawn)))
     elif column and column.classes and len(column.classes) > TOLD_BY_COLOUR:
         name_groups(axes, points, column.values, column.classes)
     return figure

@@ -46,7 +46,7 @@ def _pictures(scene: Scene, shown: Array) -> _Pictures:
     axes = [axis for axis in field.axes if len(axis.values) > 1]
     pictures = model.pipeline.on_grid(weights).reshape(len(shown), *(len(a.values) for a in axes))
     if len(axes) < 2:
-        return _Pictures(pictures.reshape(len(shown), 1, -1), 2.0, None, *axes)
+        return _Pictures(pictures.reshape(len(shown), 1, -1), 2.0, across=axes[0] if axes else None)
     further = []
     if len(axes) != 3 or len(axes[2].values) != 3:  # not red, green and blue
         further = axes[:-2]

@@ -27,13 +27,15 @@ def timeline(scene: Scene) -> Any:
     figure = scene.panels((9, sum(heights) + 1), "constrained")
     panels = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
 
-    axes, is_beyond = panels[0], distance > model.anomaly_threshold
-    axes.set_title(scene.title(f"{is_beyond.sum():,} of {len(x):,} rows lie beyond the threshold"))
-    colour = colour and colour._replace(values=colour.values[kept])
+    axes, is_anomaly = panels[0], rows.anomaly[kept]
+    axes.set_title(scene.title(f"{is_anomaly.sum():,} of {len(x):,} rows are anomalies"))
+    colour = colour and colour.take(kept)
     colours = colours_by(scene, axes, colour, len(x), PALETTE[0])
     if colour is None:
-        colours = np.where(is_beyond[:, None], to_rgb(PALETTE[5]), colours)
-    for part in filter(np.any, (~is_beyond, is_beyond)):  # apart, so that a rare row is a large dot
+        colours = np.where(is_anomaly[:, None], to_rgb(PALETTE[5]), colours)
+    for part in filter(
+        np.any, (~is_anomaly, is_anomaly)
+    ):  # apart, so that a rare row is a large dot
         draw_dots(axes, np.column_stack([x, distance])[part], colours[part], 3.5)
     if np.isfinite(model.anomaly_threshold):
         axes.axhline(model.anomaly_threshold, color="#333333", linestyle="--", linewidth=0.9)

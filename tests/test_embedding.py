@@ -10,7 +10,7 @@ from sklearn import manifold
 from somcli.analysis.embedding import Embedding, trustworthiness
 from somcli.core.threads import using_threads
 from somcli.kernels.embedding import attract, repel, settle
-from tests.helpers import LATTICES, METRICS, blobs, trained
+from tests.helpers import LATTICES, METRICS, blobs, trained, with_nodes
 
 
 def places_of(model, rows):
@@ -47,8 +47,8 @@ def test_clusters_stand_apart_by_every_metric_and_with_gaps(metric, rng):
 
 
 def test_a_far_cluster_of_one_node_keeps_its_own_place(rng):
-    rows = np.vstack([rng.normal(size=(300, 2)), np.full((20, 2), 1000)])
-    model = trained(rows, {"topology": "line"}, init=rows[280:301], epochs=0)
+    rows = np.vstack([rng.normal(size=(300, 2)), rng.normal(1000, 1, (20, 2))])
+    model = with_nodes(rows[280:301], rows)
     assert_apart(places_of(model, rows), np.arange(320) // 300)
 
 

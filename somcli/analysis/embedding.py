@@ -19,7 +19,8 @@ _PUSHERS = 256  # nodes that push each node in a round
 _PUSH = 12.0  # against a pull of about 1; more gives finer strands, and less, tighter clumps
 _FEW = 12  # nodes that a row is placed from
 _CLOSE = 4  # how far these runners-up lie sets how fast a node's weight falls
-_REACH, _STEPS = 1.0, 3
+_REACH = 1.6  # of a row as it settles; less gathers rows on nodes, and more leaves them in gaps
+_STEPS = 3
 
 
 class Embedding:

@@ -28,7 +28,7 @@ def timeline(scene: Scene) -> Any:
     panels = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
 
     axes, is_anomaly = panels[0], rows.anomaly[kept]
-    axes.set_title(scene.title(f"{is_anomaly.sum():,} of {len(x):,} rows are anomalies"))
+    axes.set_title(scene.title(f"Anomalies: {is_anomaly.sum():,} of {len(x):,} rows"))
     colour = colour and colour.take(kept)
     colours = colours_by(scene, axes, colour, len(x), PALETTE[0])
     if colour is None:

@@ -383,12 +383,21 @@ class Model:
             self._data, kind, sources, output, dpi, features=names, image=image, path=path, ax=ax
         )
 
-    def report(self, output: PathLike = "report.html", *, force: bool = False) -> None:
-        """Writes an interactive HTML report that works offline."""
+    def report(
+        self,
+        output: PathLike = "report.html",
+        data: Data = None,
+        *,
+        force: bool = False,
+        reading: ReadingOptions | None = None,
+    ) -> None:
+        """Writes an interactive HTML report that works offline. It holds rows only with `data`."""
         from somcli.pictures.report import write_report
 
-        self._check(output, None, force)
-        write_report(self._data, output, self._path.name if self._path else "Self-organizing map")
+        self._check(output, data, force)
+        sources = None if data is None else self._open(data, reading)
+        title = self._path.name if self._path else "Self-organizing map"
+        write_report(self._data, output, title, sources)
 
     def export(
         self,

@@ -1,18 +1,28 @@
+from typing import Any
+
 import click
 
 from somcli.cli import options
 
 
 @click.command()
+@click.argument("data", nargs=-1)
 @options.model_option
 @click.option("-o", "--output", default="report.html", metavar="FILE", show_default=True)
 @options.force_option
+@options.reading_options
 @options.common
-def report(model_path: str, output: str, force: bool) -> None:
-    """Write an interactive HTML report that works offline.
+def report(
+    data: tuple[str, ...], model_path: str, output: str, force: bool, **reading: Any
+) -> None:
+    """Write an HTML report that explores the map offline.
+
+    With DATA it also holds those rows, to list, search and save. Without, it holds none.
 
     \b
     somcli report -o report.html
+    somcli report penguins.csv -o report.html
     """
-    options.open_model(model_path).report(output, force=force)
+    model = options.open_model(model_path)
+    model.report(output, data or None, force=force, reading=options.given(reading))
     options.log.info(f"Wrote {output}")

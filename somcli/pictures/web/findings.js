@@ -1,0 +1,51 @@
+// What the map found, in plain words.
+import { classesIn, clusters, data, everyNode, nodeCount, sum } from "./data.js";
+import { add, element, make } from "./dom.js";
+import { counted, percent, whole } from "./format.js";
+import { clusterLayer } from "./layers.js";
+import { keyElement } from "./legend.js";
+import { clusterProfiles, inWords, rowsIn, rowTotal } from "./statistics.js";
+
+export const shareOfRows = (nodes) => `${counted(rowsIn(nodes), "row")} (${percent(rowsIn(nodes) / rowTotal)})`;
+
+export function classesInWords(nodes, most) {
+  const classes = data.labels ? classesIn(nodes) : [], total = sum(classes.map(([, count]) => count));
+  const named = classes.slice(0, most).map(([at, count]) => `${data.labels.names[at]} ${percent(count / total)}`);
+  return named.length ? `${data.labels.column}: ${named.join(", ")}.` : "";
+}
+
+function* sentences() {
+  const trainedOn = sum(data.hits), { topographic } = data.errors, features = counted(data.featureCount, "feature");
+  yield trainedOn
+    ? `This map sorts ${counted(trainedOn, "row")} by ${features} onto ${counted(nodeCount, "node")}.`
+    : `This map has ${counted(nodeCount, "node")} and ${features}.`;
+  yield "A node is one cell of the map and stands for a typical row; like rows land on nearby nodes.";
+  if (clusters.size) yield `The nodes form ${counted(clusters.size, "cluster")}, or groups of like nodes.`;
+  if (trainedOn && topographic !== undefined) {
+    yield `For ${percent(1 - topographic)} of rows the two best nodes are neighbours, so nearness on the map is ` +
+      `${topographic <= 0.15 ? "a good" : "only a rough"} guide to likeness.`;
+  }
+  if (data.labels?.counts.length) {
+    const agreeing = sum(everyNode.map((node) => classesIn([node])[0]?.[1] ?? 0));
+    yield `${percent(agreeing / sum(data.labels.counts)).replace(/^./, (first) => first.toUpperCase())} of rows ` +
+      `have their node's commonest ${data.labels.column}.`;
+  }
+  if (data.rows) {
+    const { total, anomalies } = data.rows;
+    yield `Of the ${counted(total, "row")} given to this report, ${whole(anomalies)} ` +
+      `${anomalies === 1 ? "is an anomaly" : "are anomalies"}: unusually far from every node.`;
+  }
+  if (data.featureCount > data.features.length) {
+    yield `There is room here for the values of the first ${whole(data.features.length)} features only.`;
+  }
+}
+
+export function startFindings() {
+  element("findings").textContent = [...sentences()].join(" ");
+  element(clusters.size ? "cluster-list" : "no-clusters").hidden = false;
+  (clusterLayer.keys ?? []).forEach((key, at) => {
+    const item = add(element("cluster-list"), "li"), words = data.thumbnails ? "" : inWords(clusterProfiles[at]);
+    item.append(keyElement(key), make("span", { className: "note" }, shareOfRows(key.nodes)));
+    add(item, "p", `${words} ${classesInWords(key.nodes, 1)}`);
+  });
+}

@@ -1,0 +1,50 @@
+// Arrow keys move over the nodes or turn the sphere, and Enter selects.
+import { data, nodeCount } from "./data.js";
+import { selectAt, turnBy } from "./pointer.js";
+import { centresOn, nodeAtPixel } from "./raster.js";
+import { isAdding, select } from "./state.js";
+import { hideTooltip, showTooltip } from "./tooltip.js";
+
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const TURN = Math.min(0.2, 3 / Math.sqrt(nodeCount)); // This is less than a node's width, in radians.
+
+function stepped(node, [right, down]) {
+  const [rows, cols] = data.shape, within = (at, count) => Math.max(0, Math.min(at, count - 1));
+  if (!cols) return (node + right + down + nodeCount) % nodeCount;
+  return within(Math.floor(node / cols) + down, rows) * cols + within(node % cols + right, cols);
+}
+
+/** `marker` is an element that rings the node that the keys have reached. */
+export function followKeys(panel, marker) {
+  const { canvas } = panel;
+  let node = 0;
+  const show = () => {
+    const { raster } = panel, box = canvas.getBoundingClientRect(), middle = [raster.width / 2, raster.height / 2];
+    if (raster.surface.turns) node = nodeAtPixel(raster, middle);
+    const centre = centresOn(raster)(node);
+    marker.hidden = Number.isNaN(centre[0]);
+    const [x, y] = (marker.hidden ? middle : centre).map((pixels) => pixels * box.width / raster.width);
+    Object.assign(marker.style, { left: `${canvas.offsetLeft + x}px`, top: `${canvas.offsetTop + y}px` });
+    showTooltip(node, [box.left + x, box.top + y], panel.frame, panel.layer.feature);
+  };
+  const hide = () => {
+    marker.hidden = true;
+    hideTooltip();
+  };
+  canvas.onkeydown = (event) => {
+    const arrow = !event.altKey && ARROWS[event.key];
+    if (event.key === "Escape") {
+      select([]);
+      return hide();
+    }
+    if (arrow && panel.raster.surface.turns) turnBy(-TURN * arrow[0], -TURN * arrow[1]);
+    else if (arrow) node = stepped(node, arrow);
+    else if (event.key === "Enter" || event.key === " ") selectAt(node, isAdding(event));
+    else return;
+    event.preventDefault();
+    show();
+  };
+  canvas.onfocus = () => canvas.matches(":focus-visible") && show();
+  canvas.onblur = () => { marker.hidden = true; };
+  canvas.addEventListener("pointerdown", hide);
+}

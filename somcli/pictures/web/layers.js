@@ -1,0 +1,91 @@
+// A layer has a name and a meaning, and gives every node's colour and a legend.
+import { distinctColours, EMPTY, rgb, viridis } from "./colours.js";
+import { cached, clusterName, clusters, data, everyNode, extent, membersOf, nodeCount, weightsOf } from "./data.js";
+import { formatFor } from "./format.js";
+import { picturesLayer } from "./thumbnails.js";
+
+/** Every grey is explained: a node has no value for want of hits, or of a value in its rows. */
+function emptyKeys(isEmpty, lacking) {
+  const nodes = everyNode.filter(isEmpty);
+  const name = nodes.some((node) => data.hits[node]) ? `no hits, or no ${lacking}` : "no hits";
+  return nodes.length ? [{ colour: EMPTY, name, nodes }] : [];
+}
+
+/** Knots lie evenly along the colour bar, which is how a log or arcsinh feature keeps its scale. */
+function shareAmong(knots, value) {
+  let at = 0;
+  while (at < knots.length - 2 && value > knots[at + 1]) at++;
+  return (at + (value - knots[at]) / (knots[at + 1] - knots[at] || 1)) / (knots.length - 1);
+}
+
+function measured(name, meaning, valuesIn, bentKnots = null) {
+  const knotsOf = cached(() => bentKnots ?? extent(valuesIn()));
+  return {
+    name,
+    meaning,
+    colours(frame) {
+      const values = valuesIn(frame), knots = knotsOf(), colours = new Uint32Array(nodeCount);
+      for (let node = 0; node < nodeCount; node++) {
+        colours[node] = Number.isFinite(values[node]) ? viridis(shareAmong(knots, values[node])) : EMPTY;
+      }
+      return colours;
+    },
+    legend() {
+      const values = valuesIn(), knots = knotsOf(), [low, high] = [knots[0], knots.at(-1)];
+      const middle = bentKnots ? knots[knots.length >> 1] : (low + high) / 2;
+      return {
+        bar: low <= high && { ramp: viridis, ticks: [low, middle, high].map(formatFor(values)) },
+        keys: emptyKeys((node) => !Number.isFinite(values[node]), "value"),
+      };
+    },
+  };
+}
+
+function grouped(name, meaning, ofNode, nameOf) {
+  const members = membersOf(ofNode), palette = distinctColours(members.size);
+  const keys = [...members].map(([group, nodes], at) => ({ colour: palette[at], name: nameOf(group), nodes }));
+  const colours = new Uint32Array(nodeCount).fill(EMPTY);
+  for (const { colour, nodes } of keys) for (const node of nodes) colours[node] = colour;
+  const legend = () => ({ keys: [...keys, ...emptyKeys((node) => ofNode[node] < 0, "label")] });
+  return { name, meaning, keys, colours: () => colours, legend };
+}
+
+function labelLayer({ column, names, starts, classes }) {
+  const ofNode = Int32Array.from(everyNode, (node) => starts[node] < starts[node + 1] ? classes[starts[node]] : -1);
+  const nameOf = (at) => names[at], meaning = `The commonest ${column} among each node's training rows.`;
+  return { ...grouped(`Label: ${column}`, meaning, ofNode, nameOf), classes: { ofNode, nameOf } };
+}
+
+export const colourLayer = {
+  name: "Colours",
+  meaning: "Nodes with like weights have like colours.",
+  colours(frame) {
+    const bytes = data.replay.colours.subarray(3 * frame * nodeCount);
+    return Uint32Array.from(everyNode, (node) => rgb(bytes[3 * node], bytes[3 * node + 1], bytes[3 * node + 2]));
+  },
+  legend: () => ({
+    keys: data.replay.colourNames.map((name, c) => ({ colour: rgb(...[0, 1, 2].map((at) => 255 * (at === c))), name })),
+  }),
+};
+
+export const clusterLayer = clusters.size > 0 &&
+  grouped("Clusters", "Groups of nodes with like weights.", data.clusters.ofNode, clusterName);
+
+export const featureLayers = data.features.map((name, feature) => {
+  const knots = data.knots[feature], scale = knots ? " The colours follow the scale that it was trained on." : "";
+  return { ...measured(name, `Each node's value of this feature.${scale}`, (frame) => weightsOf(feature, frame), knots), feature };
+});
+
+const hitsOrNone = Float64Array.from(data.hits, (hits) => hits || NaN);
+
+export const layers = [
+  data.thumbnails && picturesLayer(),
+  measured("U-matrix", "How much each node differs from its neighbours. Dark basins hold like rows, and bright ridges part them.", () => data.umatrix),
+  measured("Hits", "How many training rows have each node as their nearest.", () => hitsOrNone),
+  colourLayer,
+  data.labels && labelLayer(data.labels),
+  clusterLayer,
+  ...data.targets.map(({ column, mean }) =>
+    measured(`Estimate: ${column}`, `The mean ${column} of each node's training rows.`, () => mean)),
+  ...featureLayers,
+].filter(Boolean);

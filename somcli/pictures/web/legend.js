@@ -1,0 +1,29 @@
+// Shows a legend in the page: any of a colour bar, keys and a note.
+// Colours are on canvases, because browsers leave backgrounds out when they print.
+import { range } from "./data.js";
+import { add, make } from "./dom.js";
+import { withPixels } from "./paint.js";
+import { isAdding, select } from "./state.js";
+
+const strip = (className, colours) =>
+  withPixels(make("canvas", { className }), colours.length, 1, (pixels) => pixels.set(colours));
+
+export const colourBar = (ramp) => strip("ramp", range(256).map((level) => ramp(level / 255)));
+
+/** A key that stands for some nodes selects them. */
+export function keyElement({ colour, name, nodes }) {
+  const key = make(nodes ? "button" : "span", { className: "key" }, strip("swatch", [colour]), make("span", {}, name));
+  if (nodes) key.onclick = (event) => select(nodes, isAdding(event));
+  return key;
+}
+
+export function showLegend(box, { bar, keys = [], note }) {
+  box.replaceChildren();
+  if (bar) {
+    const ticks = bar.ticks.map((tick) => make("span", {}, tick));
+    box.append(make("div", { className: "bar" }, colourBar(bar.ramp), make("div", { className: "ticks" }, ...ticks)));
+  }
+  for (const key of keys) box.append(keyElement(key));
+  if (note) add(box, "span", note, "note");
+  return box;
+}

@@ -1,0 +1,30 @@
+// Starts each part of the page. report.py joins this module and those that it imports into one.
+import { startCharts } from "./charts.js";
+import { data } from "./data.js";
+import { element, fillTable } from "./dom.js";
+import { startFindings } from "./findings.js";
+import { startHeatmap } from "./heatmap.js";
+import { startMap } from "./map.js";
+import { startPlanes } from "./planes.js";
+import { startReplay } from "./replay.js";
+import { startRows } from "./rows.js";
+import { startSelection } from "./selection.js";
+import { update, watch } from "./state.js";
+import { hideTooltip } from "./tooltip.js";
+
+document.title = element("title").textContent = data.title;
+element("config").textContent = data.config;
+fillTable(element("summary"), Object.entries(data.summary));
+startFindings();
+startMap();
+startReplay();
+startSelection();
+startHeatmap();
+startPlanes();
+startRows();
+startCharts();
+
+addEventListener("resize", () => update({ width: innerWidth }));
+// A tooltip must not outlast what it describes.
+watch(["frame", "layer"], hideTooltip);
+for (const type of ["wheel", "touchmove", "pointerdown", "focusout"]) addEventListener(type, hideTooltip, { passive: true });

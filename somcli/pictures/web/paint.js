@@ -1,0 +1,79 @@
+// Paints a layer on a raster, and over it the clusters' borders and tags and the selection.
+import { css, INK, SELECTED, WHITE } from "./colours.js";
+import { clusterTag, data, lastFrame, nodeCount } from "./data.js";
+import { make } from "./dom.js";
+import { shortened } from "./format.js";
+import { anchorsOn, borderPixels } from "./raster.js";
+import { state } from "./state.js";
+
+export const font = (size, weight = 400) => `${weight} ${size}px system-ui, sans-serif`;
+
+/** Sizes the canvas, and lets `fill` set its pixels. */
+export function withPixels(canvas, width, height, fill) {
+  const image = new ImageData(width, height);
+  fill(new Uint32Array(image.data.buffer));
+  Object.assign(canvas, { width, height }).getContext("2d").putImageData(image, 0, 0);
+  return canvas;
+}
+
+function stamp(pixels, { width, ratio }, border, colour, thickness) {
+  const size = Math.max(Math.round(thickness * ratio), 1), back = size >> 1;
+  for (const i of border) {
+    const x = i % width, start = i - x - back * width;
+    const left = Math.max(x - back, 0), right = Math.min(x - back + size, width);
+    for (let row = start; row < start + size * width; row += width) {
+      if (row >= 0) pixels.fill(colour, row + left, row + right);
+    }
+  }
+}
+
+/** A tag moves aside from earlier ones. If there is no room, only one that is `needed` is drawn. */
+function drawTag(pen, { width, height, ratio }, taken, text, [x, y], { size, needed }) {
+  pen.font = font(size * ratio, needed ? 600 : 400);
+  const w = pen.measureText(text).width + 0.6 * size * ratio, h = 1.35 * size * ratio;
+  const boxes = [0, 1, -1].map((lines) => [
+    Math.max(Math.min(x - w / 2, width - w), 0), Math.max(Math.min(y - h / 2 + lines * (h + 1), height - h), 0), w, h,
+  ]);
+  const isFree = ([l, t]) => taken.every((o) => l >= o[0] + o[2] || o[0] >= l + w || t >= o[1] + o[3] || o[1] >= t + h);
+  const box = boxes.find(isFree) ?? (needed && boxes[0]);
+  if (!box) return;
+  taken.push(box);
+  pen.fillStyle = needed ? css(INK) : "#ffffffd9";
+  pen.beginPath();
+  pen.roundRect(...box, 3 * ratio);
+  pen.fill();
+  Object.assign(pen, { fillStyle: css(needed ? WHITE : INK), textAlign: "center", textBaseline: "middle" });
+  pen.fillText(text, box[0] + w / 2, box[1] + 0.54 * h);
+}
+
+/** Clusters belong to the trained map, so earlier frames go without. Classes get names too. */
+export function overlayOn(raster, { classes = null, frame = lastFrame } = {}) {
+  const isSmall = raster.width / raster.ratio < 320, weight = isSmall ? 0.6 : 1;
+  const clusterOf = frame === lastFrame && data.clusters?.ofNode;
+  const canvas = withPixels(make("canvas"), raster.width, raster.height, (pixels) => {
+    const outline = (border, ...strokes) => strokes.forEach(([colour, thickness]) =>
+      stamp(pixels, raster, border, colour, thickness * weight));
+    if (classes) outline(borderPixels(raster, classes.ofNode), [INK, 0.5]);
+    if (clusterOf) outline(borderPixels(raster, clusterOf), [INK, 3], [WHITE, 1.2]);
+    if (state.selection.size) {
+      const isSelected = new Uint8Array(nodeCount);
+      for (const node of state.selection) isSelected[node] = 1;
+      outline(borderPixels(raster, isSelected, true), [WHITE, 5], [SELECTED, 3]);
+    }
+  });
+  const pen = canvas.getContext("2d"), taken = [];
+  const tagAll = (ofNode, nameOf, style) => anchorsOn(raster, ofNode).forEach(({ group, point }) =>
+    drawTag(pen, raster, taken, shortened(nameOf(group), isSmall ? 12 : 24), point, style));
+  if (clusterOf) tagAll(clusterOf, clusterTag, { size: isSmall ? 9 : 12, needed: true });
+  if (classes) tagAll(classes.ofNode, classes.nameOf, { size: 11, needed: false });
+  return canvas;
+}
+
+export function paint(canvas, raster, layer, overlay, frame = lastFrame) {
+  const colours = layer.colours(frame), { nodes } = raster;
+  const pen = withPixels(canvas, raster.width, raster.height, (pixels) => {
+    for (let i = 0; i < nodes.length; i++) if (nodes[i] >= 0) pixels[i] = colours[nodes[i]];
+  }).getContext("2d");
+  layer.decorate?.(pen, raster);
+  pen.drawImage(overlay, 0, 0);
+}

@@ -1,0 +1,57 @@
+// A node's values, and the tooltip that shows as many of them as the window has room for.
+import { classesIn, clusterTag, data, featuresIn, lastFrame, range, weightsOf } from "./data.js";
+import { element, fillTable } from "./dom.js";
+import { counted, featureFormat, figure, formatFor } from "./format.js";
+import { isSphere } from "./surfaces.js";
+
+const MOST_FEATURES = 40, GAP = 14, EDGE = 4;
+const tooltip = element("tooltip"), targetFormats = data.targets.map(({ mean }) => formatFor(mean));
+
+function placeOf(node) {
+  if (isSphere) {
+    const [x, y, z] = data.positions.subarray(3 * node);
+    const degrees = [Math.asin(z), Math.atan2(y, x)].map((angle) => (angle * 180 / Math.PI).toFixed(1));
+    return [["Latitude, longitude", degrees.join(", ")]];
+  }
+  const cols = data.shape[1];
+  return cols ? [["Row, column", `${Math.floor(node / cols)}, ${node % cols}`]] : [];
+}
+
+/** Hits, clusters, labels and estimates belong to the trained map, and to no earlier frame. */
+export function nodeFacts(node, frame = lastFrame) {
+  const rows = [["Node", String(node)], ...placeOf(node)];
+  if (frame !== lastFrame) return [...rows, ["Frame", data.replay.captions[frame]]];
+  rows.push(["Hits", String(data.hits[node])], ["U-matrix", figure(data.umatrix[node])]);
+  if (data.clusters) rows.push(["Cluster", clusterTag(data.clusters.ofNode[node])]);
+  const classes = data.labels ? classesIn([node]).map(([at, count]) => `${data.labels.names[at]} (${figure(count)})`) : [];
+  if (classes.length) rows.push([data.labels.column, classes.join(", ")]);
+  data.targets.forEach(({ column, mean }, at) => rows.push([column, targetFormats[at](mean[node])]));
+  return rows;
+}
+
+export const weightRow = (node, feature, frame) =>
+  [data.features[feature], featureFormat(feature)(weightsOf(feature, frame)[node])];
+
+export function hideTooltip() {
+  tooltip.hidden = true;
+}
+
+/** The feature that is on view comes first, so that it is the last to be left out. */
+export function showTooltip(node, [x, y], frame, onView) {
+  tooltip.hidden = node < 0;
+  if (tooltip.hidden) return;
+  const { clientWidth, clientHeight } = document.documentElement, held = featuresIn(frame);
+  const first = onView < held ? [onView] : [], facts = nodeFacts(node, frame);
+  const features = [...new Set([...first, ...range(Math.min(held, MOST_FEATURES))])];
+  const weights = features.map((feature) => weightRow(node, feature, frame));
+  const fill = () => {
+    const more = data.featureCount - weights.length;
+    const where = frame === lastFrame && held > weights.length ? "; select the node" : "";
+    fillTable(tooltip, [...facts, ...weights, ...more ? [["…", counted(more, "more feature") + where]] : []]);
+  };
+  for (fill(); tooltip.offsetHeight > clientHeight - 2 * EDGE && weights.length > first.length; fill()) weights.pop();
+  const { offsetWidth: width, offsetHeight: height } = tooltip;
+  const left = x + GAP + width <= clientWidth - EDGE ? x + GAP : x - GAP - width;
+  tooltip.style.left = `${Math.max(EDGE, left)}px`;
+  tooltip.style.top = `${Math.max(EDGE, Math.min(y + GAP, clientHeight - height - EDGE))}px`;
+}

@@ -81,7 +81,7 @@ def _listed(model: MapData, table: Any) -> dict[str, Any]:
         "nodeColumn": order.index("node"),
         # For each feature, its column and any category that it stands for.
         "features": [(order.index(_INPUT + name), category) for name, category in origins]
-        if _lists_features(model)
+        if _lists_features(model) and len(origins) <= _MOST_COLUMNS
         else [],
     }
 

@@ -27,10 +27,10 @@ def thumbnails_content(model: MapData) -> dict[str, Any] | None:
     while layout[::stride, ::stride].size > max(_PIXEL_BYTES // model.lattice.count, depth):
         stride += 1
     layout = layout[::stride, ::stride]
-    values = model.node_weights[:, layout]
-    low, high = float(values[:, layout >= 0].min(initial=np.inf)), float(values.max())
-    if low > high:
+    if layout.max() < 0:
         return None
+    values = model.node_weights[:, np.where(layout < 0, layout.max(), layout)]
+    low, high = float(values.min()), float(values.max())
     levels = np.rint((values - low) / (high - low or 1) * (_NO_VALUE - 1))
     shown, places = cells_of(model.lattice).spaced_out()
     return {
@@ -41,7 +41,7 @@ def thumbnails_content(model: MapData) -> dict[str, Any] | None:
         "range": [low, high],
         "levels": packed(np.where(layout < 0, _NO_VALUE, levels), np.uint8),
         "shown": packed(shown),
-        "places": packed((places - places.min(axis=0)), "f4"),
+        "places": packed(places - places.min(axis=0), "f4"),
     }
 
 

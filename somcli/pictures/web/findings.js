@@ -4,13 +4,14 @@ import { add, element, make } from "./dom.js";
 import { counted, percent, whole } from "./format.js";
 import { clusterLayer } from "./layers.js";
 import { keyElement } from "./legend.js";
-import { clusterProfiles, inWords, rowsIn, rowTotal } from "./statistics.js";
+import { clusterProfiles, inWords, rowsIn, rowTotal, weightAt } from "./statistics.js";
+import { clusterPicture } from "./thumbnails.js";
 
 export const shareOfRows = (nodes) => `${counted(rowsIn(nodes), "row")} (${percent(rowsIn(nodes) / rowTotal)})`;
 
 export function classesInWords(nodes, most) {
   const classes = data.labels ? classesIn(nodes) : [], total = sum(classes.map(([, count]) => count));
-  const named = classes.slice(0, most).map(([at, count]) => `${data.labels.names[at]} ${percent(count / total)}`);
+  const named = classes.slice(0, most).map(([at, count]) => `${data.labels.names[at]} (${percent(count / total)})`);
   return named.length ? `${data.labels.column}: ${named.join(", ")}.` : "";
 }
 
@@ -27,8 +28,7 @@ function* sentences() {
   }
   if (data.labels?.counts.length) {
     const agreeing = sum(everyNode.map((node) => classesIn([node])[0]?.[1] ?? 0));
-    yield `${percent(agreeing / sum(data.labels.counts)).replace(/^./, (first) => first.toUpperCase())} of rows ` +
-      `have their node's commonest ${data.labels.column}.`;
+    yield `A node's commonest ${data.labels.column} is right for ${percent(agreeing / sum(data.labels.counts))} of training rows.`;
   }
   if (data.rows) {
     const { total, anomalies } = data.rows;
@@ -44,8 +44,10 @@ export function startFindings() {
   element("findings").textContent = [...sentences()].join(" ");
   element(clusters.size ? "cluster-list" : "no-clusters").hidden = false;
   (clusterLayer.keys ?? []).forEach((key, at) => {
-    const item = add(element("cluster-list"), "li"), words = data.thumbnails ? "" : inWords(clusterProfiles[at]);
+    const item = add(element("cluster-list"), "li");
+    if (data.thumbnails) item.append(clusterPicture(key.nodes, weightAt));
     item.append(keyElement(key), make("span", { className: "note" }, shareOfRows(key.nodes)));
-    add(item, "p", `${words} ${classesInWords(key.nodes, 1)}`);
+    add(item, "p", data.thumbnails ? "" : inWords(clusterProfiles[at]));
+    add(item, "p", classesInWords(key.nodes, 2));
   });
 }

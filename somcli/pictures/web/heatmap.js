@@ -5,8 +5,8 @@ import { whole } from "./format.js";
 import { clusterLayer } from "./layers.js";
 import { keyElement, showLegend } from "./legend.js";
 import { onSave } from "./save.js";
-import { clusterProfiles, rowsIn } from "./statistics.js";
-import { SCORE_LEGEND, scoreCell, tableCanvas, tableElement } from "./table.js";
+import { BASIS, clusterProfiles, rowsIn } from "./statistics.js";
+import { scoreCell, scoreLegend, tableCanvas, tableElement } from "./table.js";
 
 const MOST_COLUMNS = 80;
 
@@ -29,7 +29,7 @@ export function startHeatmap() {
   ]);
   const some = features.length < data.featureCount
     ? ` These are the ${features.length} of ${whole(data.featureCount)} features that differ most.` : "";
-  const legend = { ...SCORE_LEGEND, note: SCORE_LEGEND.note + some };
+  const legend = scoreLegend(BASIS + some);
   element("heatmap").append(tableElement(heads, rows));
   showLegend(element("heatmap-legend"), legend);
   onSave("save-heatmap", () => ({ title: "Clusters by features", canvas: tableCanvas(heads, rows), legend }));

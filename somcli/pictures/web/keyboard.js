@@ -17,7 +17,7 @@ function stepped(node, [right, down]) {
 /** `marker` is an element that rings the node that the keys have reached. */
 export function followKeys(panel, marker) {
   const { canvas } = panel;
-  let node = 0;
+  let node = 0, isShown = false;
   const show = () => {
     const { raster } = panel, box = canvas.getBoundingClientRect(), middle = [raster.width / 2, raster.height / 2];
     if (raster.surface.turns) node = nodeAtPixel(raster, middle);
@@ -25,11 +25,13 @@ export function followKeys(panel, marker) {
     marker.hidden = Number.isNaN(centre[0]);
     const [x, y] = (marker.hidden ? middle : centre).map((pixels) => pixels * box.width / raster.width);
     Object.assign(marker.style, { left: `${canvas.offsetLeft + x}px`, top: `${canvas.offsetTop + y}px` });
+    isShown = true;
     showTooltip(node, [box.left + x, box.top + y], panel.frame, panel.layer.feature);
   };
   const hide = () => {
+    if (isShown) hideTooltip(); // A tap takes the focus after it has put up a tooltip of its own.
+    isShown = false;
     marker.hidden = true;
-    hideTooltip();
   };
   canvas.onkeydown = (event) => {
     const arrow = !event.altKey && ARROWS[event.key];
@@ -45,6 +47,6 @@ export function followKeys(panel, marker) {
     show();
   };
   canvas.onfocus = () => canvas.matches(":focus-visible") && show();
-  canvas.onblur = () => { marker.hidden = true; };
+  canvas.onblur = hide;
   canvas.addEventListener("pointerdown", hide);
 }

@@ -80,7 +80,7 @@ const hitsOrNone = Float64Array.from(data.hits, (hits) => hits || NaN);
 
 export const layers = [
   data.thumbnails && picturesLayer(),
-  measured("U-matrix", "How much each node differs from its neighbours. Dark basins hold like rows, and bright ridges part them.", () => data.umatrix),
+  measured("U-matrix", "How much each node differs from its neighbours. Bright ridges part groups.", () => data.umatrix),
   measured("Hits", "How many training rows have each node as their nearest.", () => hitsOrNone),
   colourLayer,
   data.labels && labelLayer(data.labels),

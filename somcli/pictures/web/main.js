@@ -24,7 +24,7 @@ startPlanes();
 startRows();
 startCharts();
 
-addEventListener("resize", () => update({ width: innerWidth }));
+addEventListener("resize", () => update({ windowSize: `${innerWidth} x ${document.documentElement.clientHeight}` }));
 // A tooltip must not outlast what it describes.
 watch(["frame", "layer"], hideTooltip);
-for (const type of ["wheel", "touchmove", "pointerdown", "focusout"]) addEventListener(type, hideTooltip, { passive: true });
+for (const type of ["wheel", "touchmove", "pointerdown"]) addEventListener(type, hideTooltip, { passive: true });

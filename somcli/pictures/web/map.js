@@ -12,13 +12,13 @@ import { onSave } from "./save.js";
 import { bind, state, watch } from "./state.js";
 import { flatSurface, globe, isSphere } from "./surfaces.js";
 
-const CONTROLS_HEIGHT = 190, TALLEST = 640;
+const CONTROLS_HEIGHT = 270, TALLEST = 640;
 const mapPanel = { canvas: element("map") };
 
 /** The map leaves room in the window for its controls. A sphere has fewer pixels, to turn fast. */
 function layOutMap() {
   const surface = layers[state.layer].surface ?? (isSphere ? globe(state.turn) : flatSurface);
-  const height = Math.max(200, Math.min(innerHeight - CONTROLS_HEIGHT, TALLEST));
+  const height = Math.max(200, Math.min(document.documentElement.clientHeight - CONTROLS_HEIGHT, TALLEST));
   const width = Math.min(element("stage").clientWidth, height * surface.width / surface.height);
   mapPanel.canvas.style.width = `${width}px`;
   if (surface !== mapPanel.raster?.surface || width !== mapPanel.width) {
@@ -53,7 +53,7 @@ export function startMap() {
   element(isSphere ? "sphere-hint" : "sheet-hint").hidden = false;
   bind("layer", "layer", (at) => ({ layer: Number(at), frame: lastFrame, playing: false }));
   bind("tool", "tool");
-  watch(["layer", "frame", "turn", "selection", "tool", "width"], drawMap);
+  watch(["layer", "frame", "turn", "selection", "tool", "windowSize"], drawMap);
   watch(["layer"], () => {
     showLegend(element("legend"), mapPanel.layer.legend());
     element("layer-name").textContent = `${mapPanel.layer.name}.`;

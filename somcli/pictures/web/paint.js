@@ -31,8 +31,8 @@ function stamp(pixels, { width, ratio }, border, colour, thickness) {
 function drawTag(pen, { width, height, ratio }, taken, text, [x, y], { size, needed }) {
   pen.font = font(size * ratio, needed ? 600 : 400);
   const w = pen.measureText(text).width + 0.6 * size * ratio, h = 1.35 * size * ratio;
-  const boxes = [0, 1, -1].map((lines) => [
-    Math.max(Math.min(x - w / 2, width - w), 0), Math.max(Math.min(y - h / 2 + lines * (h + 1), height - h), 0), w, h,
+  const boxes = [0, 1.1, -1.1].map((lines) => [
+    Math.max(Math.min(x - w / 2, width - w), 0), Math.max(Math.min(y - h / 2 + lines * h, height - h), 0), w, h,
   ]);
   const isFree = ([l, t]) => taken.every((o) => l >= o[0] + o[2] || o[0] >= l + w || t >= o[1] + o[3] || o[1] >= t + h);
   const box = boxes.find(isFree) ?? (needed && boxes[0]);

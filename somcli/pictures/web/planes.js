@@ -1,5 +1,5 @@
 // The component planes side by side: a small map for each feature.
-import { data, lastFrame } from "./data.js";
+import { cached, data, extent, lastFrame, weightsOf } from "./data.js";
 import { element, make } from "./dom.js";
 import { counted, whole } from "./format.js";
 import { featureLayers, layers } from "./layers.js";
@@ -14,6 +14,7 @@ import { flatSurface } from "./surfaces.js";
 
 const PLANES_AT_ONCE = 20, PLANE_SIDE = 220;
 const planeWidth = PLANE_SIDE * Math.min(1, 1.2 * flatSurface.width / flatSurface.height);
+const spreadOf = cached(({ feature }) => extent(weightsOf(feature)).reduce((low, high) => high - low));
 let planes = [], planeRaster;
 
 function planeFor(layer) {
@@ -39,6 +40,8 @@ function paintPlanes(panels) {
 function addPlanes() {
   const wanted = state.planeSearch.trim().toLowerCase();
   const found = featureLayers.filter(({ name }) => name.toLowerCase().includes(wanted));
+  // The first points of a picture are its rim, where little happens.
+  if (data.thumbnails) found.sort((a, b) => spreadOf(b) - spreadOf(a));
   const added = found.slice(planes.length, planes.length + PLANES_AT_ONCE).map(planeFor);
   planes.push(...added);
   paintPlanes(added);

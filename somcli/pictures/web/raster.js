@@ -57,7 +57,10 @@ export function anchorsOn(raster, groupOfNode) {
   for (let i = 0; i < groups.length; i++) reach(i, -1);
   for (let i = groups.length - 1; i >= 0; i--) {
     reach(i, 1);
-    if (groups[i] >= 0 && !(depths[i] <= depths[deepest.get(groups[i])])) deepest.set(groups[i], i);
+    if (groups[i] < 0) continue;
+    const ties = deepest.get(groups[i]);
+    if (!ties || depths[i] > depths[ties[0]]) deepest.set(groups[i], [i]);
+    else if (depths[i] === depths[ties[0]]) ties.push(i);
   }
-  return [...deepest].map(([group, i]) => ({ group, point: pointOf(i) }));
+  return [...deepest].map(([group, ties]) => ({ group, point: pointOf(ties[ties.length >> 1]) }));
 }

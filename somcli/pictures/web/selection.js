@@ -6,8 +6,8 @@ import { counted, featureFormat } from "./format.js";
 import { showLegend } from "./legend.js";
 import { blankPen, onSave, sideBySide } from "./save.js";
 import { select, state, watch } from "./state.js";
-import { BASIS, inWords, profileOf, strongestFirst, weightAt } from "./statistics.js";
-import { SCORE_LEGEND, scoreCell, tableCanvas, tableElement } from "./table.js";
+import { inWords, profileOf, strongestFirst, weightAt } from "./statistics.js";
+import { scoreCell, scoreLegend, tableCanvas, tableElement } from "./table.js";
 import { comparedPictures } from "./thumbnails.js";
 import { nodeFacts, weightRow } from "./tooltip.js";
 
@@ -23,13 +23,13 @@ function selectionName(nodes) {
 }
 
 function showFeatures(nodes) {
-  const profile = profileOf(nodes), apart = strongestFirst(profile).slice(0, MOST_APART);
+  const { profile, basis } = profileOf(nodes), apart = strongestFirst(profile).slice(0, MOST_APART);
   const rows = apart.map(({ feature, mean, usual, score }) =>
     [{ text: data.features[feature] }, scoreCell({ feature, mean, score }), { text: featureFormat(feature)(usual) }]);
   const heads = ["Feature", "Mean here", "Overall"];
   element("apart-words").textContent = inWords(profile);
-  element("apart").replaceChildren(...rows.length ? [tableElement(heads, rows), make("p", { className: "note" }, BASIS)] : []);
-  return () => ({ canvas: tableCanvas(heads, rows), legend: SCORE_LEGEND });
+  element("apart").replaceChildren(tableElement(heads, rows), make("p", { className: "note" }, basis));
+  return () => ({ canvas: tableCanvas(heads, rows), legend: scoreLegend(basis) });
 }
 
 function showPictures(nodes) {

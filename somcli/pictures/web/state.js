@@ -4,7 +4,7 @@ import { element } from "./dom.js";
 
 export const state = {
   layer: 0, frame: lastFrame, playing: false, turn: { spin: 0, tilt: 0.3 },
-  tool: "nodes", selection: new Set(), planeSearch: "", rowSearch: "", width: innerWidth,
+  tool: "nodes", selection: new Set(), planeSearch: "", rowSearch: "", windowSize: "",
 };
 const watchers = [];
 

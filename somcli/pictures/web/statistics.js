@@ -16,8 +16,9 @@ function eachValue(feature, take) {
   if (!isFromRows) return weightsOf(feature).forEach((value, node) => take(node, value, weightAt(node)));
   const { columns, features, nodeColumn } = data.rows, [column, category] = features[feature];
   const nodes = columns[nodeColumn].cells;
+  const known = new Set(features.filter(([other]) => other === column).map(([, name]) => name));
   columns[column].cells.forEach((cell, row) => {
-    if (cell === null || cell === "" || nodes[row] === null) return;
+    if (nodes[row] === null || (category === null ? cell === null : !known.has(cell))) return;
     take(nodes[row], category === null ? cell : Number(cell === category), 1);
   });
 }
@@ -34,25 +35,38 @@ const overall = cached((feature) => {
   return { mean: total ? mean : NaN, deviation: Math.sqrt(squares / total) };
 });
 
-/** For each group of nodes and each feature: the mean, and its standard score among all rows. */
+/** The score is how many standard deviations this mean lies from that of all rows. */
+function compared(feature, mean) {
+  const { mean: usual, deviation } = overall(feature);
+  return { feature, mean, usual, score: (mean - usual) / (deviation || Infinity) };
+}
+
+/** For each group of nodes, a comparison in each feature. */
 function profilesOf(groups) {
   const groupOf = new Int32Array(nodeCount).fill(groups.length), profiles = groups.map(() => []);
   groups.forEach((nodes, group) => nodes.forEach((node) => { groupOf[node] = group; }));
   for (const feature of range(data.features.length)) {
-    const sums = new Float64Array(groups.length + 1), totals = sums.slice(), { mean: usual, deviation } = overall(feature);
+    const sums = new Float64Array(groups.length + 1), totals = sums.slice();
     eachValue(feature, (node, value, weight) => {
       sums[groupOf[node]] += weight * value;
       totals[groupOf[node]] += weight;
     });
-    profiles.forEach((profile, group) => {
-      const mean = sums[group] / totals[group];
-      profile.push({ feature, mean, usual, score: deviation ? (mean - usual) / deviation : 0 * mean });
-    });
+    profiles.forEach((profile, group) => profile.push(compared(feature, sums[group] / totals[group])));
   }
   return profiles;
 }
 
-export const profileOf = (nodes) => profilesOf([nodes])[0];
+/** Nodes that have no rows here still have their weights to go by. */
+export function profileOf(nodes) {
+  const [profile] = profilesOf([nodes]);
+  if (profile.some(({ mean }) => Number.isFinite(mean))) return { profile, basis: BASIS };
+  const meanOf = (weights) => sum(nodes.map((node) => weights[node])) / nodes.length;
+  return {
+    profile: data.features.map((_, feature) => compared(feature, meanOf(weightsOf(feature)))),
+    basis: "This report has no rows on these nodes, so the means are of their weights.",
+  };
+}
+
 export const clusterProfiles = clusters.size ? profilesOf([...clusters.values()]) : [];
 
 export const strongestFirst = (profile) =>

@@ -5,14 +5,13 @@ import { sum } from "./data.js";
 import { make } from "./dom.js";
 import { featureFormat, shortened } from "./format.js";
 import { blankPen, textWidth } from "./save.js";
-import { BASIS } from "./statistics.js";
 
 const FULL_SCORE = 2.5, ROW_HEIGHT = 44, PADDING = 14;
 
-export const SCORE_LEGEND = {
+export const scoreLegend = (basis) => ({
   bar: { ramp: blueToRed, ticks: [`−${FULL_SCORE}`, "0", `+${FULL_SCORE}`] },
-  note: `Shading: standard deviations below or above the overall mean. ${BASIS}`,
-};
+  note: `Shading: standard deviations below or above the overall mean. ${basis}`,
+});
 
 export const scoreCell = ({ feature, mean, score }) => ({
   text: featureFormat(feature)(mean),

@@ -9,12 +9,12 @@ const NO_VALUE = 255;
 const { name: quantity, shape: [pictureRows, pictureCols, depth] = [], aspect, levels } = data.thumbnails ?? {};
 const pictureSize = pictureRows * pictureCols * depth;
 
-/** The weighted mean of these nodes' pictures, in the data's units. */
+/** The mean of these nodes' pictures, in the data's units. Nodes that all lack weight count alike. */
 function meanPicture(nodes, weightOf = () => 1) {
-  const [low, high] = data.thumbnails.range, sums = new Float64Array(pictureSize);
+  const [low, high] = data.thumbnails.range, sums = new Float64Array(pictureSize), hasWeight = nodes.some(weightOf);
   let total = 0;
   for (const node of nodes) {
-    const weight = weightOf(node);
+    const weight = hasWeight ? weightOf(node) : 1;
     total += weight;
     for (let i = 0; i < pictureSize; i++) sums[i] += weight * levels[node * pictureSize + i];
   }
@@ -44,9 +44,15 @@ function pictureOf(values, { ramp, shareOf }) {
   }));
 }
 
+export function clusterPicture(nodes, weightOf) {
+  const canvas = pictureOf(meanPicture(nodes, weightOf), valueScale());
+  canvas.style.aspectRatio = aspect;
+  return canvas;
+}
+
 /** The mean picture of some nodes, and how it differs from that of `all`. */
 export function comparedPictures(nodes, all, weightOf) {
-  const mean = meanPicture(nodes, nodes.some(weightOf) ? weightOf : undefined), scale = valueScale();
+  const mean = meanPicture(nodes, weightOf), scale = valueScale();
   const views = [{ title: `Mean ${quantity}`, canvas: pictureOf(mean, scale), legend: scale.legend }];
   if (depth === 3) return views;
   const difference = meanPicture(all, weightOf).map((overall, i) => mean[i] - overall);
@@ -75,7 +81,7 @@ export function picturesLayer() {
   const some = shown.length < nodeCount ? `${whole(shown.length)} of the ${whole(nodeCount)} nodes, each` : "Each node";
   return {
     name: "Pictures",
-    meaning: `${some} as a picture of its ${quantity}.`,
+    meaning: `${some} as a picture. The colours show ${quantity}.`,
     surface,
     colours: () => new Uint32Array(nodeCount).fill(WHITE),
     legend: () => scale.legend,

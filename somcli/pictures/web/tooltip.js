@@ -4,7 +4,8 @@ import { element, fillTable } from "./dom.js";
 import { counted, featureFormat, figure, formatFor } from "./format.js";
 import { isSphere } from "./surfaces.js";
 
-const MOST_FEATURES = 40, GAP = 14, EDGE = 4;
+// A picture shows its node's values better than a list of points does.
+const MOST_FEATURES = data.thumbnails ? 0 : 24, GAP = 14, EDGE = 4;
 const tooltip = element("tooltip"), targetFormats = data.targets.map(({ mean }) => formatFor(mean));
 
 function placeOf(node) {
@@ -17,14 +18,18 @@ function placeOf(node) {
   return cols ? [["Row, column", `${Math.floor(node / cols)}, ${node % cols}`]] : [];
 }
 
+function classList(node, most) {
+  const named = classesIn([node]).map(([at, count]) => `${data.labels.names[at]} (${figure(count)})`);
+  return [...named.slice(0, most), ...named.length > most ? [`and ${named.length - most} more`] : []].join(", ");
+}
+
 /** Hits, clusters, labels and estimates belong to the trained map, and to no earlier frame. */
-export function nodeFacts(node, frame = lastFrame) {
+export function nodeFacts(node, frame = lastFrame, mostClasses = Infinity) {
   const rows = [["Node", String(node)], ...placeOf(node)];
   if (frame !== lastFrame) return [...rows, ["Frame", data.replay.captions[frame]]];
   rows.push(["Hits", String(data.hits[node])], ["U-matrix", figure(data.umatrix[node])]);
   if (data.clusters) rows.push(["Cluster", clusterTag(data.clusters.ofNode[node])]);
-  const classes = data.labels ? classesIn([node]).map(([at, count]) => `${data.labels.names[at]} (${figure(count)})`) : [];
-  if (classes.length) rows.push([data.labels.column, classes.join(", ")]);
+  if (data.labels) rows.push([data.labels.column, classList(node, mostClasses) || "none"]);
   data.targets.forEach(({ column, mean }, at) => rows.push([column, targetFormats[at](mean[node])]));
   return rows;
 }
@@ -41,15 +46,19 @@ export function showTooltip(node, [x, y], frame, onView) {
   tooltip.hidden = node < 0;
   if (tooltip.hidden) return;
   const { clientWidth, clientHeight } = document.documentElement, held = featuresIn(frame);
-  const first = onView < held ? [onView] : [], facts = nodeFacts(node, frame);
+  const first = onView < held ? [onView] : [];
   const features = [...new Set([...first, ...range(Math.min(held, MOST_FEATURES))])];
   const weights = features.map((feature) => weightRow(node, feature, frame));
-  const fill = () => {
+  let mostClasses = 128;
+  const fits = () => {
     const more = data.featureCount - weights.length;
     const where = frame === lastFrame && held > weights.length ? "; select the node" : "";
-    fillTable(tooltip, [...facts, ...weights, ...more ? [["…", counted(more, "more feature") + where]] : []]);
+    const rest = more ? [["…", counted(more, "more feature") + where]] : [];
+    fillTable(tooltip, [...nodeFacts(node, frame, mostClasses), ...weights, ...rest]);
+    return tooltip.offsetHeight <= clientHeight - 2 * EDGE;
   };
-  for (fill(); tooltip.offsetHeight > clientHeight - 2 * EDGE && weights.length > first.length; fill()) weights.pop();
+  while (!fits() && weights.length > first.length) weights.pop();
+  while (!fits() && mostClasses > 1) mostClasses /= 2;
   const { offsetWidth: width, offsetHeight: height } = tooltip;
   const left = x + GAP + width <= clientWidth - EDGE ? x + GAP : x - GAP - width;
   tooltip.style.left = `${Math.max(EDGE, left)}px`;

@@ -219,9 +219,9 @@ class Page:
         url = self.each(selector, "e.toDataURL()")[0]
         return pixels_of(base64.b64decode(url.partition(",")[2]))
 
-    def keys(self, selector="#legend"):
+    def keys(self):
         colour = "e.firstChild.getContext('2d').getImageData(0, 0, 1, 1).data.slice(0, 3)"
-        found = self.each(f"{selector} .key", f"[e.textContent, [...{colour}]]")
+        found = self.each("#legend .key", f"[e.textContent, [...{colour}]]")
         return {name: tuple(colour) for name, colour in found}
 
     def choose(self, layer):
@@ -352,7 +352,11 @@ def test_clusters_go_by_their_names(page):
     texts = record_texts(page)
     page.choose("Clusters")
     assert set(texts()) == set(NAMES)
-    assert list(page.keys()) == list(page.keys("#heatmap")) == list(page.keys("#side")) == NAMES
+    assert list(page.keys()) == NAMES
+    assert page.each("#cluster-list button, #heatmap button", "e.textContent") == NAMES * 2
+    for button in "#legend > :nth-child(3)", "#heatmap tr:nth-child(2) button":
+        page[button].click()
+        assert page["#selection-name"].text == page[button].text
     Select(page["#tool"]).select_by_value("clusters")
     name = NAMES[model.clusters.of_node[40]]
     assert page.point(40, press=True)["Cluster"] == page["#selection-name"].text == name
@@ -461,7 +465,9 @@ def test_a_large_map_with_rows_stays_small(page):
     assert float(shown["f0"]) == pytest.approx(model.node_weights[int(shown["Node"]), 0], rel=1e-3)
     held = page["#row-count"].text.removesuffix(" rows")
     assert f"random sample of {held} of the 9,000 rows" in page["#sample"].text
-    page.each("#reset", "e.click()")
+    page.point((0.5, 0.5), press=True)
+    assert "weights" in page["#apart .note"].text  # The sample is too thin to speak for a node.
+    page["#reset"].click()
     shown = page.point((0.4, 0.4))
     first = model.snapshots.weights[0].reshape(-1, 70)[int(shown["Node"])]
     assert float(shown["f0"]) == pytest.approx(first[0], rel=1e-3)

@@ -1,9 +1,8 @@
 // What the map found, in plain words.
-import { classesIn, clusters, data, everyNode, nodeCount, sum } from "./data.js";
+import { classesIn, clusterName, clusters, data, everyNode, nodeCount, sum } from "./data.js";
 import { add, element, make } from "./dom.js";
 import { counted, percent, whole } from "./format.js";
-import { clusterLayer } from "./layers.js";
-import { keyElement } from "./legend.js";
+import { buttonFor } from "./legend.js";
 import { clusterProfiles, inWords, rowsIn, rowTotal, weightAt } from "./statistics.js";
 import { clusterPicture } from "./thumbnails.js";
 
@@ -43,11 +42,11 @@ function* sentences() {
 export function startFindings() {
   element("findings").textContent = [...sentences()].join(" ");
   element(clusters.size ? "cluster-list" : "no-clusters").hidden = false;
-  (clusterLayer.keys ?? []).forEach((key, at) => {
+  [...clusters].forEach(([cluster, nodes], at) => {
     const item = add(element("cluster-list"), "li");
-    if (data.thumbnails) item.append(clusterPicture(key.nodes, weightAt));
-    item.append(keyElement(key), make("span", { className: "note" }, shareOfRows(key.nodes)));
+    if (data.thumbnails) item.append(clusterPicture(nodes, weightAt));
+    item.append(buttonFor(nodes, "link", clusterName(cluster)), make("span", { className: "note" }, shareOfRows(nodes)));
     add(item, "p", data.thumbnails ? "" : inWords(clusterProfiles[at]));
-    add(item, "p", classesInWords(key.nodes, 2));
+    add(item, "p", classesInWords(nodes, 2));
   });
 }

@@ -1,9 +1,8 @@
 // The table of clusters by features.
-import { data, range, sum } from "./data.js";
+import { clusterName, clusters, data, range, sum } from "./data.js";
 import { element } from "./dom.js";
 import { whole } from "./format.js";
-import { clusterLayer } from "./layers.js";
-import { keyElement, showLegend } from "./legend.js";
+import { buttonFor, showLegend } from "./legend.js";
 import { onSave } from "./save.js";
 import { BASIS, clusterProfiles, rowsIn } from "./statistics.js";
 import { scoreCell, scoreLegend, tableCanvas, tableElement } from "./table.js";
@@ -18,13 +17,13 @@ function tellingFeatures() {
 }
 
 export function startHeatmap() {
-  element("heatmap-section").hidden = !clusterLayer;
-  if (!clusterLayer) return;
+  element("heatmap-section").hidden = !clusters.size;
+  if (!clusters.size) return;
   const features = tellingFeatures(), heads = ["Cluster", "Rows", "Nodes", ...features.map((k) => data.features[k])];
-  const rows = clusterLayer.keys.map((key, at) => [
-    { text: key.name, content: keyElement(key) },
-    { text: whole(rowsIn(key.nodes)) },
-    { text: whole(key.nodes.length) },
+  const rows = [...clusters].map(([cluster, nodes], at) => [
+    { text: clusterName(cluster), content: buttonFor(nodes, "link", clusterName(cluster)) },
+    { text: whole(rowsIn(nodes)) },
+    { text: whole(nodes.length) },
     ...features.map((k) => scoreCell(clusterProfiles[at][k])),
   ]);
   const some = features.length < data.featureCount

@@ -1,6 +1,6 @@
 // A layer has a name and a meaning, and gives every node's colour and a legend.
 import { distinctColours, EMPTY, rgb, viridis } from "./colours.js";
-import { cached, clusterName, clusters, data, everyNode, extent, membersOf, nodeCount, weightsOf } from "./data.js";
+import { cached, clusterName, data, everyNode, extent, membersOf, nodeCount, weightsOf } from "./data.js";
 import { formatFor } from "./format.js";
 import { picturesLayer } from "./thumbnails.js";
 
@@ -47,7 +47,7 @@ function grouped(name, meaning, ofNode, nameOf) {
   const colours = new Uint32Array(nodeCount).fill(EMPTY);
   for (const { colour, nodes } of keys) for (const node of nodes) colours[node] = colour;
   const legend = () => ({ keys: [...keys, ...emptyKeys((node) => ofNode[node] < 0, "label")] });
-  return { name, meaning, keys, colours: () => colours, legend };
+  return { name, meaning, colours: () => colours, legend };
 }
 
 function labelLayer({ column, names, starts, classes }) {
@@ -68,9 +68,6 @@ export const colourLayer = {
   }),
 };
 
-export const clusterLayer = clusters.size > 0 &&
-  grouped("Clusters", "Groups of nodes with like weights.", data.clusters.ofNode, clusterName);
-
 export const featureLayers = data.features.map((name, feature) => {
   const knots = data.knots[feature], scale = knots ? " The colours follow the scale that it was trained on." : "";
   return { ...measured(name, `Each node's value of this feature.${scale}`, (frame) => weightsOf(feature, frame), knots), feature };
@@ -84,7 +81,7 @@ export const layers = [
   measured("Hits", "How many training rows have each node as their nearest.", () => hitsOrNone),
   colourLayer,
   data.labels && labelLayer(data.labels),
-  clusterLayer,
+  data.clusters && grouped("Clusters", "Groups of nodes with like weights.", data.clusters.ofNode, clusterName),
   ...data.targets.map(({ column, mean }) =>
     measured(`Estimate: ${column}`, `The mean ${column} of each node's training rows.`, () => mean)),
   ...featureLayers,

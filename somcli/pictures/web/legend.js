@@ -10,11 +10,13 @@ const strip = (className, colours) =>
 
 export const colourBar = (ramp) => strip("ramp", range(256).map((level) => ramp(level / 255)));
 
+export const buttonFor = (nodes, className, ...content) =>
+  make("button", { className, onclick: (event) => select(nodes, isAdding(event)) }, ...content);
+
 /** A key that stands for some nodes selects them. */
-export function keyElement({ colour, name, nodes }) {
-  const key = make(nodes ? "button" : "span", { className: "key" }, strip("swatch", [colour]), make("span", {}, name));
-  if (nodes) key.onclick = (event) => select(nodes, isAdding(event));
-  return key;
+function keyElement({ colour, name, nodes }) {
+  const content = [strip("swatch", [colour]), make("span", {}, name)];
+  return nodes ? buttonFor(nodes, "key", ...content) : make("span", { className: "key" }, ...content);
 }
 
 export function showLegend(box, { bar, keys = [], note }) {

@@ -36,7 +36,7 @@ function drawMap() {
 
 /** What a saved picture must say of the lines on it, since it has no page around it. */
 export function overlayLegend({ keys = [], ...legend }, meaning, frame = lastFrame) {
-  const borders = clusters.size && frame === lastFrame ? " White lines part the clusters, which have dark tags." : "";
+  const borders = clusters.size && frame === lastFrame ? " Heavy lines part the clusters, which have dark tags." : "";
   const selected = state.selection.size ? [{ colour: SELECTED, name: "outline of the selection" }] : [];
   return { ...legend, keys: [...keys, ...selected], note: meaning + borders };
 }

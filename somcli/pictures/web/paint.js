@@ -3,7 +3,7 @@ import { css, INK, SELECTED, WHITE } from "./colours.js";
 import { clusterTag, data, lastFrame, nodeCount } from "./data.js";
 import { make } from "./dom.js";
 import { shortened } from "./format.js";
-import { anchorsOn, borderPixels } from "./raster.js";
+import { anchorsOn, borderPixels, nodeAtPixel } from "./raster.js";
 import { state } from "./state.js";
 
 export const font = (size, weight = 400) => `${weight} ${size}px system-ui, sans-serif`;
@@ -27,13 +27,14 @@ function stamp(pixels, { width, ratio }, border, colour, thickness) {
   }
 }
 
-/** A tag moves aside from earlier ones. If there is no room, only one that is `needed` is drawn. */
-function drawTag(pen, { width, height, ratio }, taken, text, [x, y], { size, needed }) {
+/** A tag moves aside from earlier ones, within its group. With no room, it is drawn only if `needed`. */
+function drawTag(pen, { width, height, ratio }, taken, { text, point: [x, y], isInside, size, needed }) {
   pen.font = font(size * ratio, needed ? 600 : 400);
   const w = pen.measureText(text).width + 0.6 * size * ratio, h = 1.35 * size * ratio;
-  const boxes = [0, 1.1, -1.1].map((lines) => [
-    Math.max(Math.min(x - w / 2, width - w), 0), Math.max(Math.min(y - h / 2 + lines * h, height - h), 0), w, h,
-  ]);
+  const boxAt = ([across, down]) =>
+    [Math.max(Math.min(across - w / 2, width - w), 0), Math.max(Math.min(down - h / 2, height - h), 0), w, h];
+  const aside = [[x, y + 1.1 * h], [x, y - 1.1 * h], [x + w, y], [x - w, y]].filter(isInside);
+  const boxes = [[x, y], ...aside].map(boxAt);
   const isFree = ([l, t]) => taken.every((o) => l >= o[0] + o[2] || o[0] >= l + w || t >= o[1] + o[3] || o[1] >= t + h);
   const box = boxes.find(isFree) ?? (needed && boxes[0]);
   if (!box) return;
@@ -48,7 +49,7 @@ function drawTag(pen, { width, height, ratio }, taken, text, [x, y], { size, nee
 
 /** Clusters belong to the trained map, so earlier frames go without. Classes get names too. */
 export function overlayOn(raster, { classes = null, frame = lastFrame } = {}) {
-  const isSmall = raster.width / raster.ratio < 320, weight = isSmall ? 0.6 : 1;
+  const isSmall = raster.width / raster.ratio < 380, weight = isSmall ? 0.6 : 1;
   const clusterOf = frame === lastFrame && data.clusters?.ofNode;
   const canvas = withPixels(make("canvas"), raster.width, raster.height, (pixels) => {
     const outline = (border, ...strokes) => strokes.forEach(([colour, thickness]) =>
@@ -62,10 +63,12 @@ export function overlayOn(raster, { classes = null, frame = lastFrame } = {}) {
     }
   });
   const pen = canvas.getContext("2d"), taken = [];
-  const tagAll = (ofNode, nameOf, style) => anchorsOn(raster, ofNode).forEach(({ group, point }) =>
-    drawTag(pen, raster, taken, shortened(nameOf(group), isSmall ? 12 : 24), point, style));
+  const tagAll = (ofNode, nameOf, style) => anchorsOn(raster, ofNode).forEach(({ group, point }) => {
+    const text = shortened(nameOf(group), isSmall ? 12 : 24), isInside = (at) => ofNode[nodeAtPixel(raster, at)] === group;
+    drawTag(pen, raster, taken, { text, point, isInside, ...style });
+  });
   if (clusterOf) tagAll(clusterOf, clusterTag, { size: isSmall ? 9 : 12, needed: true });
-  if (classes) tagAll(classes.ofNode, classes.nameOf, { size: 11, needed: false });
+  if (classes) tagAll(classes.ofNode, classes.nameOf, { size: isSmall ? 9 : 11, needed: false });
   return canvas;
 }
 

@@ -2,6 +2,7 @@
 // nodes' weights, each counted as often as it has hits.
 import { cached, clusters, data, everyNode, nodeCount, range, sum, weightsOf } from "./data.js";
 
+const ROWS_A_NODE = 10;
 const NOTABLE = 0.3; // A mean must lie this many standard deviations out to be put in words.
 
 // An imported map has no hits, so there every node counts once.
@@ -9,7 +10,9 @@ export const rowsAt = data.rows?.hits ?? data.hits;
 export const weightAt = rowsAt.some(Boolean) ? (node) => rowsAt[node] : () => 1;
 export const rowsIn = (nodes) => sum(nodes.map((node) => rowsAt[node]));
 export const rowTotal = rowsIn(everyNode);
-export const isFromRows = data.rows?.features.length > 0 && rowTotal > 0;
+// A sample with few rows to a node says less about it than its weights do.
+const isFromRows = data.rows?.features.length > 0 && rowTotal > 0 &&
+  data.rows.count >= Math.min(data.rows.total, ROWS_A_NODE * nodeCount);
 
 /** Calls `take` with each node, value and weight that stands for this feature. */
 function eachValue(feature, take) {

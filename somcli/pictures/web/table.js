@@ -30,7 +30,7 @@ export function tableElement(heads, rows) {
 }
 
 export function tableCanvas(heads, rows) {
-  const lines = [heads.map((text) => ({ text })), ...rows], textOf = ({ text }) => shortened(text, 40);
+  const lines = [heads.map((text) => ({ text })), ...rows], textOf = ({ text }) => shortened(text, 80);
   const widths = heads.map((_, column) =>
     Math.ceil(Math.max(...lines.map((cells) => textWidth(textOf(cells[column]))))) + 2 * PADDING);
   const pen = blankPen(sum(widths), lines.length * ROW_HEIGHT);

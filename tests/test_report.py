@@ -155,9 +155,11 @@ def field():
     return somcli.train(array.to_dataset(), config), array.to_dataset()
 
 
-def imported():
+def unsound():
     model = with_nodes([[0, 0], [1, 5], [2, 9]])
-    return somcli.Model(replace(model._data, hits=np.zeros(3, int), history={})), None
+    origin = replace(model._data.provenance, diverged=True)
+    data = replace(model._data, hits=np.zeros(3, int), history={}, provenance=origin)
+    return somcli.Model(data), None
 
 
 def large():
@@ -450,8 +452,9 @@ def test_a_fields_nodes_are_pictures_with_north_up(page):
     assert dates == [f"2001-01-{day:02}" for day in range(1, 11)]
 
 
-def test_a_map_with_no_hits_still_explains_itself(page):
-    page.open(imported)
+def test_a_diverged_map_with_no_hits_still_explains_itself(page):
+    page.open(unsound)
+    assert "Training diverged" in page["#findings"].text
     page.point(2, press=True)
     assert page["#apart-words"].text == "High c1, high c2."
     page.choose("Hits")
@@ -539,7 +542,7 @@ def test_controls_and_views_agree_after_going_back(page):
     page["#plane-search"].send_keys("59")
     # A page that listens for "unload" is loaded anew on return, as it is once it has been evicted.
     page.browser.execute_script("addEventListener('unload', () => {})")
-    page.browser.get(page.reports(imported)[2].as_uri())
+    page.browser.get(page.reports(unsound)[2].as_uri())
     page.browser.back()
     [layer] = page.each("#layer", "e.selectedOptions[0].text")
     planes, rows = page.each("#plane-search, #row-search", "e.value")

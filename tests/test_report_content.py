@@ -74,6 +74,12 @@ def test_a_sample_is_even_and_the_counts_are_of_all_rows(report, rng, monkeypatc
     assert content["rows"]["anomalies"] == mapped.anomaly.sum()
 
 
+def test_a_column_of_bytes_is_left_blank(report):
+    frame = pd.read_csv(PENGUINS).assign(shape=b"\xff")
+    rows = listed(report(somcli.train(frame), frame))
+    assert (rows["shape"].count(), rows.species.count()) == (0, 344)
+
+
 def test_categories_and_sparse_rows_are_listed(report):
     frame = pd.read_csv(PENGUINS)
     content = report(somcli.train(frame, {"input": {"categorical": ["sex"]}}), frame)

@@ -27,11 +27,12 @@ def map_content(model: MapData) -> dict[str, Any]:
     room = _WEIGHT_BYTES // 2 if thumbnails else _WEIGHT_BYTES
     kept = int(np.clip(room // 2 // lattice.count, 1, min(len(model.features), _MOST_FEATURES)))
     targets = [model.target] if model.target else []
-    errors = {"quantization": model.quantization_error, "topographic": model.topographic_error}
+    error = model.topographic_error
     return {
         "summary": summary(model),
         "config": _settings(model),
-        "errors": {name: float(error) for name, error in errors.items() if np.isfinite(error)},
+        "topographicError": float(error) if np.isfinite(error) else None,
+        "diverged": bool(model.provenance.diverged),
         "history": {name: np.nan_to_num(values).tolist() for name, values in model.history.items()},
         "topology": lattice.topology,
         "shape": lattice.shape,

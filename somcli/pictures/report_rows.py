@@ -118,7 +118,7 @@ class _Reader:
             parts += zip(match.numeric, columns.numeric, numbers, strict=True)
         for at, text in zip(self._others, read.texts, strict=True):
             name = free_name(match.table.names[at], [name for _, name, _ in parts])
-            parts.append((at, name, as_text(text)))
+            parts.append((at, name, _readable(text)))
         own = {_INPUT + name: cells for _, name, cells in sorted(parts, key=lambda part: part[0])}
         file = pa.repeat(Path(match.table.source).name, len(found.nearest.node))
         return pa.table({_FILE: file, **own, **self._answers(found)})
@@ -134,6 +134,14 @@ class _Reader:
         answers["distance"] = _as_written(np.where(lost, np.nan, distance).astype(np.float32))
         answers["anomaly"] = pa.array((distance > model.anomaly_threshold).view("i1"), mask=lost)
         return answers
+
+
+def _readable(column: Any) -> Any:
+    """A column that has no text, such as one of raw bytes, must not stop the report."""
+    try:
+        return as_text(column)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return pa.nulls(len(column), pa.string())
 
 
 def _as_written(values: Any) -> Any:

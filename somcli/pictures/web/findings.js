@@ -15,13 +15,15 @@ export function classesInWords(nodes, most) {
 }
 
 function* sentences() {
-  const trainedOn = sum(data.hits), { topographic } = data.errors, features = counted(data.featureCount, "feature");
+  const trainedOn = sum(data.hits), topographic = data.topographicError, features = counted(data.featureCount, "feature");
   yield trainedOn
     ? `This map sorts ${counted(trainedOn, "row")} by ${features} onto ${counted(nodeCount, "node")}.`
     : `This map has ${counted(nodeCount, "node")} and ${features}.`;
   yield "A node is one cell of the map and stands for a typical row; like rows land on nearby nodes.";
   if (clusters.size) yield `The nodes form ${counted(clusters.size, "cluster")}, or groups of like nodes.`;
-  if (trainedOn && topographic !== undefined) {
+  if (data.diverged) {
+    yield "Training diverged: some nodes lie far outside the data, so do not rely on this map.";
+  } else if (trainedOn && topographic !== null) {
     yield `For ${percent(1 - topographic)} of rows the two best nodes are neighbours, so nearness on the map is ` +
       `${topographic <= 0.15 ? "a good" : "only a rough"} guide to likeness.`;
   }

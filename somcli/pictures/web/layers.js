@@ -73,15 +73,17 @@ export const featureLayers = data.features.map((name, feature) => {
   return { ...measured(name, `Each node's value of this feature.${scale}`, (frame) => weightsOf(feature, frame), knots), feature };
 });
 
+const clusterLayer = data.clusters &&
+  grouped("Clusters", "Groups of nodes with like weights.", data.clusters.ofNode, clusterName);
 const hitsOrNone = Float64Array.from(data.hits, (hits) => hits || NaN);
 
 export const layers = [
-  data.thumbnails && picturesLayer(),
+  data.thumbnails && picturesLayer(clusterLayer),
   measured("U-matrix", "How much each node differs from its neighbours. Bright ridges part groups.", () => data.umatrix),
   measured("Hits", "How many training rows have each node as their nearest.", () => hitsOrNone),
   colourLayer,
   data.labels && labelLayer(data.labels),
-  data.clusters && grouped("Clusters", "Groups of nodes with like weights.", data.clusters.ofNode, clusterName),
+  clusterLayer,
   ...data.targets.map(({ column, mean }) =>
     measured(`Estimate: ${column}`, `The mean ${column} of each node's training rows.`, () => mean)),
   ...featureLayers,

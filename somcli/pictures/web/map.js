@@ -50,12 +50,13 @@ function mapView() {
 export function startMap() {
   layers.forEach((layer, at) => { add(element("layer"), "option", layer.name).value = at; });
   if (!clusters.size) element("tool").querySelector("[value=clusters]").remove();
-  element(isSphere ? "sphere-hint" : "sheet-hint").hidden = false;
   bind("layer", "layer", (at) => ({ layer: Number(at), frame: lastFrame, playing: false }));
   bind("tool", "tool");
   watch(["layer", "frame", "turn", "selection", "tool", "windowSize"], drawMap);
   watch(["layer"], () => {
     showLegend(element("legend"), mapPanel.layer.legend());
+    element("sheet-hint").hidden = Boolean(mapPanel.raster.surface.turns);
+    element("sphere-hint").hidden = !mapPanel.raster.surface.turns;
     element("layer-name").textContent = `${mapPanel.layer.name}.`;
     element("meaning").textContent = mapPanel.layer.meaning;
   });

@@ -73,7 +73,9 @@ function tiles(shown, corners) {
   return { width: cols / FINE * aspect, height: rows / FINE, nodeAt };
 }
 
-export function picturesLayer() {
+/** On a ring or a sphere the pictures do not touch, so frames show the clusters where borders cannot. */
+export function picturesLayer(clusterLayer) {
+  const frames = ["ring", "sphere"].includes(data.topology) ? clusterLayer : null;
   const shown = [...data.thumbnails.shown], { places } = data.thumbnails, scale = valueScale();
   const top = Math.max(...shown.map((_, at) => places[2 * at + 1]));
   const corners = shown.map((_, at) => [places[2 * at], top - places[2 * at + 1]]);
@@ -83,10 +85,10 @@ export function picturesLayer() {
     name: "Pictures",
     meaning: `${some} as a picture. The colours show ${quantity}.`,
     surface,
-    colours: () => new Uint32Array(nodeCount).fill(WHITE),
-    legend: () => scale.legend,
+    colours: () => frames?.colours() ?? new Uint32Array(nodeCount).fill(WHITE),
+    legend: () => ({ ...scale.legend, keys: [...scale.legend.keys ?? [], ...frames?.legend().keys ?? []] }),
     decorate(pen, { width }) {
-      const side = width / surface.width, gap = 0.025 * side;
+      const side = width / surface.width, gap = (frames ? 0.1 : 0.025) * side;
       pen.imageSmoothingEnabled = side < 2 * pictureRows;
       corners.forEach(([x, y], at) =>
         pen.drawImage(pictures[at], x * aspect * side + gap, y * side + gap, aspect * side - 2 * gap, side - 2 * gap));

@@ -53,7 +53,7 @@ export function showTooltip(node, [x, y], frame, onView) {
   const fits = () => {
     const more = data.featureCount - weights.length;
     const where = frame === lastFrame && held > weights.length ? "; select the node" : "";
-    const rest = more ? [["…", counted(more, "more feature") + where]] : [];
+    const rest = more ? [["…", counted(more, weights.length ? "more feature" : "feature") + where]] : [];
     fillTable(tooltip, [...nodeFacts(node, frame, mostClasses), ...weights, ...rest]);
     return tooltip.offsetHeight <= clientHeight - 2 * EDGE;
   };

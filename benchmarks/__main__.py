@@ -6,7 +6,7 @@ SOMCLI_REAL_DATA names the folder of the public files. BENCH_AVX2=1 holds every 
 import os
 import sys
 
-from benchmarks import answers, commands, corners, jobs, peers, quality
+from benchmarks import answers, commands, corners, jobs, peers, pictures, quality
 from benchmarks.common import FOLDER
 
 AVX2 = {
@@ -32,6 +32,7 @@ TABLES = {
     "reading": commands.reading,
     "answers": answers.answers,
     "commands": commands.other_commands,
+    "pictures": pictures.pictures,
     "corners": corners.corners,
     "sizes": corners.sizes,
     "threads": corners.threads,

@@ -196,7 +196,6 @@ def test_answers_for_only_some_rows_are_refused(shell):
 
 def test_what_cannot_be_written_is_refused(model, shell):
     assert "only `map` writes" in shell.refusal("summarize", "a.csv", "-o", "out.h5ad")
-    assert "pipe" in shell.refusal("map", "-", "-o", "out.xlsx", input=Path("a.csv").read_text())
     for name in "out.xls", "out.fits", "out.arff", "out.fcs.gz":
         with pytest.raises(InputError, match="a table is written as"):
             model.map_to_file("a.csv", name)

@@ -22,6 +22,7 @@ from somcli.config import schema
 from somcli.config.rules import check_clusters
 from somcli.core import limits
 from somcli.core.arrays import Array
+from somcli.core.threads import one_blas_thread
 from somcli.errors import InputError
 from somcli.model.data import Clusters, MapData
 
@@ -76,7 +77,9 @@ def _by_links(
     model: MapData, nodes: Array, hits: Array, count: int | None
 ) -> tuple[Array, dict[str, Any]]:
     links = links_of(model)
-    return graph_clusters(links._replace(pairs=np.searchsorted(nodes, links.pairs)), hits, count)
+    links = links._replace(pairs=np.searchsorted(nodes, links.pairs))
+    with one_blas_thread():
+        return graph_clusters(links, hits, count)
 
 
 def _owners(model: MapData, nodes: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from somcli.analysis.mapper import Found, Mapper
 from somcli.analysis.nodes import at_nodes, no_clusters
 from somcli.analysis.opening import having
+from somcli.analysis.sampling import EvenSample
 from somcli.analysis.sources import Source
 from somcli.core import limits
 from somcli.core.arrays import Array, dense, positions
@@ -43,7 +44,7 @@ class Description(TypedDict):
 
 
 class _Collector:
-    """Counts every row's group, and keeps every so-manyth row whole."""
+    """Counts every row's group, and keeps a sample of the rows whole."""
 
     def __init__(self, model: MapData, by: str | None) -> None:
         self._model, self._by = model, by
@@ -51,8 +52,8 @@ class _Collector:
         self.texts: list[str] = []
         self.groups: dict[str, int] = {}
         self.kinds: list[dict[str, int]] = []
-        self._parts: list[tuple[Array, Array, Array]] = []
-        self._step, self._seen, self._is_settled = 1, 0, False
+        self._sample: EvenSample | None = None
+        self._is_settled = False
         self.counts = np.zeros(0, int)
 
     def wanted(self, match: Match) -> tuple[Sequence[int], Sequence[int]]:
@@ -100,22 +101,13 @@ class _Collector:
         )
         more = np.bincount(codes[:, -1] + 1, minlength=len(self.groups) + 1)[1:]
         self.counts = np.pad(self.counts, (0, len(more) - len(self.counts))) + more
-        # Multiples of the golden ratio thin the rows evenly, and fall in step with no cycle.
-        keys = (self._seen + np.arange(len(values))) * 0.6180339887498949 % 1
-        self._seen, self._parts = self._seen + len(values), [*self._parts, (keys, values, codes)]
-        while self._seen / self._step > min(
-            _MOST_ROWS, _MOST_VALUES / (values.shape[1] + 1) + 2000
-        ):
-            self._step *= 2
-        self._parts = [
-            part
-            if part[0].max(initial=0) < 1 / self._step
-            else tuple(a[part[0] < 1 / self._step] for a in part)  # type: ignore[misc]
-            for part in self._parts
-        ]
+        most = min(_MOST_ROWS, _MOST_VALUES // (values.shape[1] + 1) + 2000)
+        self._sample = self._sample or EvenSample(most)
+        self._sample.add(values, codes)
 
     def sample(self) -> tuple[Array, Array]:
-        values, codes = (np.concatenate([part[at] for part in self._parts]) for at in (1, 2))
+        assert self._sample
+        values, codes = self._sample.arrays()
         return values[codes[:, -1] >= 0], codes[codes[:, -1] >= 0]
 
 

@@ -14,7 +14,16 @@ from somcli.errors import check_choice
 from somcli.features.categories import coded
 from somcli.model.data import MapData
 
-EXTRAS = ("second", "position", "culprit", "quantized", "filled", "distances", "probabilities")
+EXTRAS = (
+    "second",
+    "position",
+    "culprit",
+    "quantized",
+    "filled",
+    "distances",
+    "probabilities",
+    "embedding",
+)
 
 
 def width_of(model: MapData, extras: Collection[str]) -> int:
@@ -29,10 +38,18 @@ def width_of(model: MapData, extras: Collection[str]) -> int:
 
 class Extras:
     def __init__(self, model: MapData, extras: Collection[str]) -> None:
-        self._model, self._extras = model, extras
+        self._model, self._extras, self._embedding = model, extras, None
+        if "embedding" in extras:
+            from somcli.analysis.embedding import Embedding
+
+            self._embedding = Embedding(model)
 
     def __call__(self, found: Found) -> dict[str, Array]:
-        return _extras_of(self._model, found, self._extras)
+        answers = _extras_of(self._model, found, self._extras)
+        if self._embedding:
+            x, y = self._embedding.place(dense(found.rows)).T.copy()
+            answers |= {"embedding_x": x, "embedding_y": y}
+        return answers
 
 
 def _extras_of(model: MapData, found: Found, extras: Collection[str]) -> dict[str, Array]:

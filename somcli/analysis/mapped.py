@@ -97,6 +97,8 @@ class Mapped:
     position = _Column("With position=True, on a line or ring: a place between nodes.")
     fine_latitude = _Column("With position=True, on a sphere: a place between nodes.")
     fine_longitude = _Column("With position=True, on a sphere: a place between nodes.")
+    embedding_x = _Column("With embedding=True: the row's place in `plot rows`.")
+    embedding_y = _Column("With embedding=True: the row's place in `plot rows`.")
     culprit = _Column("With culprit=True: the feature that adds most to the distance.")
     quantized = _Column("With quantized=True: (rows, features), the node's weights.")
     filled = _Column("With filled=True: (rows, numeric features), completed from the node.")

@@ -3,19 +3,20 @@
 import logging
 import math
 from collections.abc import Iterable, Sequence
-from functools import reduce
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
+from somcli.analysis.embedding import Embedding, trustworthiness
 from somcli.analysis.mapper import Found, Mapper
 from somcli.analysis.nodes import estimate_names
 from somcli.analysis.predictions import Predictor
+from somcli.analysis.sampling import EvenSample
 from somcli.analysis.sources import Source
 from somcli.backends.map_errors import MapErrors
 from somcli.core.arrays import Array, dense, positions
 from somcli.core.mpi import Communicator
-from somcli.core.threads import PerThread
+from somcli.core.threads import PerThread, one_blas_thread
 from somcli.errors import InputError
 from somcli.features.categories import coded
 from somcli.features.matching import Match
@@ -25,6 +26,9 @@ from somcli.lattice.smoothing import smooth
 from somcli.model.data import MapData
 
 log = logging.getLogger("somcli")
+
+
+_SAMPLE_ROWS, _SAMPLE_VALUES = 2000, 2**22
 
 
 class Score(TypedDict):
@@ -39,6 +43,7 @@ class Score(TypedDict):
     distortion: float
     empty_nodes: int
     anomaly_share: float
+    trustworthiness: float | None
     accuracy: NotRequired[float]
     f1: NotRequired[dict[str, float]]
     rmse: NotRequired[float | dict[str, float]]  # by name, where there are several targets
@@ -49,14 +54,20 @@ def score(model: MapData, sources: Iterable[Source]) -> Score:
     middle = model.scaled.mean(axis=0)
     pulls = _pulls(model, middle)
 
+    sample = EvenSample(min(_SAMPLE_ROWS, _SAMPLE_VALUES // len(middle) + 50))
+
     def sums_of(found: Found) -> tuple[Array, ...]:
         partial_errors.mine().add(found.nearest)
         node, squares = found.nearest.node, np.zeros((5, len(middle)))
-        kernels.squares(dense(found.rows), node, middle, model.scaled, *pulls, squares)
-        return np.array([len(node), found.anomaly[node >= 0].sum()]), squares, *truths.sums(found)
+        kernels.squares(rows := dense(found.rows), node, middle, model.scaled, *pulls, squares)
+        counts = np.array([len(node), found.anomaly[node >= 0].sum()])
+        return rows, counts, squares, *truths.sums(found)
 
-    blocks = Mapper(model, second=True, predicts=True).each(sources, sums_of, truths.wanted)
-    totals = reduce(lambda a, b: tuple(map(np.add, a, b)), blocks)
+    totals: list[Any] = [0] * 4
+    mapper = Mapper(model, second=True, predicts=True, width=len(middle))
+    for block, *sums in mapper.each(sources, sums_of, truths.wanted):
+        sample.add(block)
+        totals = list(map(np.add, totals, sums))
     errors = MapErrors(model.lattice).merge(partial_errors.all(), Communicator())
     if not errors.rows:
         raise InputError("The data has no row with a usable value, so there is nothing to score.")
@@ -72,9 +83,17 @@ def score(model: MapData, sources: Iterable[Source]) -> Score:
         "distortion": float(distortion.sum()) / errors.rows,
         "empty_nodes": int(np.count_nonzero(errors.hits == 0)),
         "anomaly_share": int(flagged) / errors.rows,
+        "trustworthiness": _trustworthiness(model, sample.arrays()[0]),
     }
     truths.add_figures(result, *answers)
     return result
+
+
+def _trustworthiness(model: MapData, rows: Array) -> float | None:
+    points = model.metric.points(np.nan_to_num(rows)) if model.metric.is_angular else rows
+    with one_blas_thread():
+        found = trustworthiness(points, Embedding(model).place(rows))
+    return None if math.isnan(found) else float(found)
 
 
 class _Truths:

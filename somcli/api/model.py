@@ -211,6 +211,7 @@ class Model:
         filled: bool = False,
         distances: bool = False,
         probabilities: bool = False,
+        embedding: bool = False,
         reading: ReadingOptions | None = None,
         threads: int | None = None,
         device: str = "cpu",
@@ -226,7 +227,7 @@ class Model:
 
         flags = {"second": second, "position": position, "culprit": culprit}
         flags |= {"quantized": quantized, "filled": filled, "distances": distances}
-        flags |= {"probabilities": probabilities}
+        flags |= {"probabilities": probabilities, "embedding": embedding}
         paths, extras = paths_in(data), [name for name, is_set in flags.items() if is_set]
         mapping = Mapping(
             self._data, _names(carry), extras, with_file=are_several(self._data, paths)
@@ -494,12 +495,21 @@ class Model:
         choices = Choices(_names(features), image, path, color, column, text, title, cmap, ax)
         return plot(self._data, kind, sources, output, dpi, choices)
 
-    def report(self, output: PathLike = "report.html", *, force: bool = False) -> None:
-        """Writes an interactive HTML report that works offline."""
+    def report(
+        self,
+        output: PathLike = "report.html",
+        data: Data = None,
+        *,
+        force: bool = False,
+        reading: ReadingOptions | None = None,
+    ) -> None:
+        """Writes an interactive HTML report that works offline. It holds rows only with `data`."""
         from somcli.pictures.report import write_report
 
-        self._check(output, None, force)
-        write_report(self._data, output, self._path.name if self._path else "Self-organizing map")
+        self._check(output, data, force)
+        sources = None if data is None else self._open(data, reading)
+        title = self._path.name if self._path else "Self-organizing map"
+        write_report(self._data, output, title, sources)
 
     def export(
         self,

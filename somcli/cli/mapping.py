@@ -12,6 +12,7 @@ _EXTRAS = {
     "filled": "Add the features, with missing values filled in from the node.",
     "distances": "Add the distance to every node.",
     "probabilities": "Add the probability of each class.",
+    "embedding": "Add the row's place in 'plot rows'.",
 }
 _carry_option = options.names_option("--carry", "Input columns to copy to the output.")
 

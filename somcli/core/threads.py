@@ -5,11 +5,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from itertools import chain, islice
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from somcli.core.machine import usable_cpus
 from somcli.errors import InputError, in_shell, option
@@ -33,6 +33,18 @@ def using_threads(count: int | None) -> Iterator[None]:
         yield
     finally:
         _limit.reset(token)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """It keeps small matrix products the same on any number of cores."""
+    return _libraries().limit(limits=1, user_api="blas")
+
+
+@cache  # finding them takes longer than a small map's epoch
+def _libraries() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 @cache

@@ -10,9 +10,9 @@ from somcli.config.schema import UNSAID, Input
 from somcli.core.arrays import Array
 from somcli.core.mpi import Communicator
 from somcli.errors import listing
-from somcli.features.fitting import fluorescence, shortest
+from somcli.features.fitting import fluorescence
 from somcli.features.groups import in_one_unit
-from somcli.features.outliers import find_outliers
+from somcli.features.outliers import find_outliers, spelled_as_a_code
 from somcli.features.selection import extent_of
 from somcli.features.transform import Transform
 from somcli.features.values import TrainingValues
@@ -54,9 +54,12 @@ def advice_on(table: Table, config: Input, names: list[str], rows: Array, is_who
         Communicator(),
     )
     outliers = find_outliers(values, groups)
-    if outliers.codes and config.missing is UNSAID:
-        codes = list(dict.fromkeys(shortest(code.value) for code in outliers.codes))
-        places = listing(dict.fromkeys(names[code.column] for code in outliers.codes), 3)
+    found = [
+        (text, names[c.column]) for c in outliers.codes if (text := spelled_as_a_code(c.value))
+    ]
+    if found and config.missing is UNSAID:
+        codes = list(dict.fromkeys(text for text, _ in found))
+        places = listing(dict.fromkeys(name for _, name in found), 3)
         reason = f"repeats far from all other values in {places}; write [] if it is a real value"
         advice.proposals.append(Proposal("missing", list(map(float, codes)), reason))
         rows = marked(rows, codes)

@@ -17,7 +17,7 @@ from somcli.features import logicle
 from somcli.features.groups import in_one_unit, layers_of
 from somcli.features.matching import Columns
 from somcli.features.moments import mean_and_deviation, quartiles, quiet_origin
-from somcli.features.outliers import Code, find_outliers, is_wild
+from somcli.features.outliers import Code, find_outliers, is_wild, spelled_as_a_code
 from somcli.features.pipeline import Pipeline
 from somcli.features.roles import chosen_among
 from somcli.features.selection import Extent
@@ -129,7 +129,8 @@ def _refuse_codes(codes: list[Code], names: list[str], transform: Transform) -> 
     found: dict[str, list[str]] = {}
     for code in codes:
         value = transform.of(np.array([code.column])).backward(np.array([code.value]))[0]
-        found.setdefault(shortest(value), []).append(names[code.column])
+        if text := spelled_as_a_code(value):
+            found.setdefault(text, []).append(names[code.column])
     if found:
         places = "; ".join(f"{value} in {listing(map(repr, at), 3)}" for value, at in found.items())
         raise ConfigError(
@@ -137,12 +138,6 @@ def _refuse_codes(codes: list[Code], names: list[str], transform: Transform) -> 
             f"a repeated value lies far from all others, as a code for a missing one would: "
             f"{places}. If it is one, set 'missing: [{', '.join(found)}]'; if not, 'missing: []'.",
         )
-
-
-def shortest(value: float) -> str:
-    """As a config would give it, though it may have been stored as float32 or transformed."""
-    single = np.float32(np.clip(value, -3e38, 3e38))
-    return f"{float(str(single)) if float(single) == value else value:.14g}"
 
 
 def _without_wild(values: TrainingValues, usual: Array) -> TrainingValues:

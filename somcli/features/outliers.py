@@ -22,6 +22,17 @@ class Code(NamedTuple):
     cells: int
 
 
+def spelled_as_a_code(value: float) -> str | None:
+    """Codes are whole, large or all nines. A repeated -0.174 is rather a zero that was scaled.
+
+    It is spelled as a config would, though it may have been stored as float32 or transformed.
+    """
+    single = np.float32(np.clip(value, -3e38, 3e38))
+    text = f"{float(str(single)) if float(single) == value else value:.14g}"
+    is_round = float(text).is_integer() or abs(value) > 50 or set(text) <= set("-9.")
+    return text if is_round and float(text) else None
+
+
 class Outliers(NamedTuple):
     usual: Array  # (2, columns): the range without its wild cells; NaN for a column with none
     wild_cells: Array  # in each column

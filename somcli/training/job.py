@@ -4,19 +4,16 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, closing
+from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
-from typing import Any
-
-from threadpoolctl import ThreadpoolController
 
 from somcli.backends.devices import backend_for
 from somcli.config.schema import Config, as_plain
 from somcli.config.values import ConfigError
 from somcli.core.arrays import Array
 from somcli.core.mpi import Communicator
+from somcli.core.threads import one_blas_thread
 from somcli.dataset.dataset import Dataset
 from somcli.dataset.loading import load_dataset
 from somcli.dataset.spool import Spool
@@ -37,7 +34,6 @@ _SCALING = {
     *("columns", "exclude", "categorical", "derive", "window", "field", "arcsinh", "log"),
     *("logicle", "scale", "feature_weights", "layers"),
 }
-_libraries = cache(ThreadpoolController)  # finding them takes longer than a small map's epoch
 
 
 @dataclass(frozen=True)
@@ -53,11 +49,6 @@ class Job:
     init_folder: Path = Path()
     borrowed: Array | None = None  # the caller's array, which needs no copy
     provenance: Provenance = field(default_factory=Provenance)
-
-
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """It keeps the small matrix products the same on any number of cores."""
-    return _libraries().limit(limits=1, user_api="blas")
 
 
 def _asks_no_other_scaling(config: Config, start: MapData) -> bool:

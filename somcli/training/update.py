@@ -13,6 +13,7 @@ from somcli.backends.cpu.backend import CpuBackend
 from somcli.config.schema import Input
 from somcli.core.arrays import Array, positions
 from somcli.core.mpi import Communicator
+from somcli.core.threads import one_blas_thread
 from somcli.dataset.loading import load_dataset
 from somcli.dataset.spool import Spool
 from somcli.errors import InputError
@@ -23,7 +24,6 @@ from somcli.lattice.smoothing import smooth
 from somcli.model.data import Labels, MapData, Target
 from somcli.model.links import Links, summed
 from somcli.model.local import LocalModels
-from somcli.training.job import one_blas_thread
 from somcli.training.local_fit import fit_local_models, merged
 from somcli.training.statistics import node_statistics
 from somcli.training.survey import can_survey, sample_and_links

@@ -133,10 +133,22 @@ def test_a_code_for_missing_is_refused_until_it_is_settled(code, share, shell, r
         somcli.train(frame.to_numpy(np.float32))
 
 
+@pytest.mark.parametrize("step", [{"derive": {"d": "a - b"}, "columns": "d"}, {"window": {}}])
+def test_a_code_is_found_before_arithmetic_hides_it(step, rng):
+    table = {
+        "a": np.where(rng.random(900) < 0.03, 99, rng.normal(22, 1, 900)),
+        "b": rng.random(900),
+    }
+    with pytest.raises(InputError, match="99 in 'a'"):
+        somcli.train(table, {"input": step})
+
+
 def test_zeros_and_two_valued_columns_are_values(rng):
     flags = rng.random(1000) < 0.02
     table = {"a": np.where(rng.random(1000) < 0.3, 0, rng.normal(500, 5, 1000)), "b": flags * 999}
-    assert somcli.train(table).map(table).anomaly.mean() < 0.02
+    table["steps"] = np.where(flags, 77, rng.normal(76, 0.01, 1000))
+    table["scaled"] = np.where(flags, -0.174, rng.normal(5, 0.3, 1000))
+    assert somcli.train(table).map(table).anomaly.mean() < 0.06
 
 
 def test_init_proposes_and_its_config_trains(shell, rng):

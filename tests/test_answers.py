@@ -21,7 +21,7 @@ METHODS = ["ward", "average", "single", "kmeans", "umatrix"]
 def test_labels_and_estimates_and_nodes_without_any(shell):
     shell.write("data.csv", "x,kind,y\n0,7,1\n0,7,2\n0,3,6\n0,,\n20,3,10\n")
     source, start = (
-        {"label": "kind", "target": "y", "scale": "none"},
+        {"label": "kind", "target": "y", "scale": "none", "predict": "node"},
         shell.write("start.csv", "x\n0\n15\n20\n"),
     )
     shell.train(
@@ -30,7 +30,7 @@ def test_labels_and_estimates_and_nodes_without_any(shell):
     own, borrowed = shell.table("map", "-", input="x\n1\n14\n")
     assert (own["label"], own["label_node"], own["estimate_node"]) == ("7", "0", "0")
     figures = [float(own[name]) for name in ("label_share", "estimate", "estimate_spread")]
-    assert figures == pytest.approx([2 / 3, 3, np.std([1, 2, 6])])
+    assert figures == pytest.approx([2 / 3, 3, np.std([1, 2, 6], ddof=1) * (4 / 3) ** 0.5])
     assert [borrowed[name] for name in ("node", "label", "label_node", "estimate")] == [
         "1",
         "3",
@@ -50,8 +50,11 @@ def test_supervision_shapes_the_map_but_is_absent_when_mapping(role, rng):
     frame = pd.DataFrame(rng.normal(size=(2000, 8)), columns=list("abcdefgh"))
     frame["y"] = (frame.a > 0).astype(int)
     plain, shaped = (
-        somcli.train(frame, {"input": {role: "y", "supervise": s}, "map": {"size": [4, 4]}})
-        for s in (None, 3)
+        somcli.train(
+            frame,
+            {"input": {role: "y", "supervise": s, "predict": "node"}, "map": {"size": [4, 4]}},
+        )
+        for s in (None, 1)
     )
     assert shaped.features == list("abcdefgh")
     assert np.array_equal(
@@ -65,7 +68,9 @@ def test_supervision_shapes_the_map_but_is_absent_when_mapping(role, rng):
 
 
 def test_the_anomaly_threshold_is_fixed_at_training(shell, rng):
-    shell.train(shell.write_rows("data.csv", rng.random((2000, 2)), ["a", "b"]))
+    shell.train(
+        shell.write_rows("data.csv", rng.random((2000, 2)), ["a", "b"]), anomaly={"held_out": False}
+    )
     (row,) = shell.table("map", "-", "--culprit", input="a,b\n0.5,100\n")
     assert (row["anomaly"], row["culprit"]) == ("1", "b")
     assert somcli.load("som.h5").map("data.csv").anomaly.mean() == pytest.approx(0.01, abs=0.002)

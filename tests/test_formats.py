@@ -93,8 +93,9 @@ SPARSE_WRITERS = {
 @pytest.mark.parametrize("name", [*WRITERS, *SPARSE_WRITERS])
 def test_trains_and_maps_as_the_array_does(name, shell):
     (WRITERS | SPARSE_WRITERS)[name](name)
-    expected = somcli.train(ROWS, SMALL)
-    shell.train(name, **SMALL)
+    config = SMALL | {"input": {"scale": "zscore"}}
+    expected = somcli.train(ROWS, config)
+    shell.train(name, **config)
     np.testing.assert_allclose(somcli.load("som.h5").weights, expected.weights, atol=1e-5)
     assert [int(row["node"]) for row in shell.table("map", name)] == expected.map(
         ROWS

@@ -35,7 +35,7 @@ def test_the_table_is_the_commands(frame, shell):
     pd.testing.assert_frame_equal(
         found.to_pandas(), pd.read_csv(io.StringIO(written)), check_dtype=False
     )
-    assert list(found.columns()) == written.split("\n")[0].split(",")[:-3]
+    assert list(found.columns()) == [*written.split("\n")[0].split(",")[:-4], "missing"]
 
 
 @pytest.mark.parametrize("kind", [int, float, bool, str, "category"])

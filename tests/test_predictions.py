@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from sklearn import datasets
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator
 
 import somcli
 from tests import reference
@@ -103,6 +103,8 @@ def test_the_model_stays_small_with_many_features_and_classes(shell, rng):
     assert len(somcli.load("wide.h5").map(table).label) == 3000
 
 
-@parametrize_with_checks([somcli.SOMClassifier(n_jobs=1), somcli.SOMRegressor(n_jobs=1)])
-def test_scikit_learns_checks(estimator, check):
-    check(estimator)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("name", ["SOMClassifier", "SOMRegressor"])
+def test_scikit_learns_checks(name):
+    results = check_estimator(getattr(somcli, name)(), on_fail=None)
+    assert [result["check_name"] for result in results if result["status"] == "failed"] == []

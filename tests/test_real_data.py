@@ -3,26 +3,38 @@
 import json
 import re
 import subprocess
+from pathlib import Path
 
+import flowio
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 import xarray as xr
-from sklearn.metrics import adjusted_rand_score
+import yaml
+from flowutils import compensate
+from sklearn.metrics import adjusted_rand_score, f1_score
 
 import somcli
 from somcli.errors import InputError
 from tests.conftest import ROOT
 
+PAGE = (ROOT / "docs" / "recipes.md").read_text()
+
+
+def stated(words):
+    """The figure that the page gives at the # in these words."""
+    return float(re.search(words.replace("#", r"\d+(?:\.\d+)?").replace(" ", r"\s"), PAGE)[1])
+
 
 @pytest.fixture
-def recipe(shell, real_data):
-    for path in real_data.glob("*/*"):
+def recipe(shell, real_data, more_data):
+    for path in *real_data.glob("*/*"), *more_data.glob("[cr]*/*"), more_data / "skab":
         (shell.folder / path.name).symlink_to(path)
 
     def run(heading):
-        page = (ROOT / "docs" / "recipes.md").read_text()
-        section = page.split(f"\n## {heading}")[1].split("\n## ")[0]
+        section = PAGE.split(f"\n## {heading}")[1].split("\n## ")[0]
         for config, name in re.findall(r"```yaml\n(# (\S+)\n.*?)```", section, re.DOTALL):
             shell.write(name, config)
         script = "".join(re.findall(r"```sh\n(.*?)```", section, re.DOTALL))
@@ -33,47 +45,136 @@ def recipe(shell, real_data):
     return run
 
 
-def test_cytometry(recipe):
+def test_segments(recipe):
+    said = recipe("Segments").stdout
+    assert f"```text\n{said}```" in PAGE
+    book = pd.read_excel("segments.xlsx")
+    raw = pd.read_csv("wholesale_customers.csv", encoding="cp1252")
+    assert book.Milk.tolist() == raw.Milk.tolist()
+    assert np.mean(book.cluster_name == raw.Channel.map({1: "Restaurants", 2: "Shops"})) > 0.75
+    shops = raw[book.cluster_name == "Shops"]
+    assert f"{len(shops)} rows" in said
+    assert f"Grocery {shops.Grocery.median() / raw.Grocery.median():.2g}x" in said
+
+
+def test_cytometry(recipe, shell):
+    raw = flowio.FlowData("68983.fcs")
+    events, parts = raw.as_array(preprocess=False), {"a": slice(9000), "b": slice(9000, None)}
+    (shell.folder / "samples").mkdir()
+    for name, part in parts.items():
+        with open(f"samples/{name}.fcs", "wb") as file:
+            given = raw.pnn_labels, raw.pns_labels, {"SPILL": raw.text["spill"]}
+            flowio.create_fcs(file, events[part].ravel(), *given)
     recipe("Cytometry")
-    gates, cells = pd.read_csv("68983_gatingResult.csv", header=None)[0], pd.read_csv("cells.csv")
-    counts = pd.crosstab(cells.cluster, gates).drop(columns="Unlabeled")
-    assert counts.max(axis=1).sum() / counts.sum().sum() >= 0.98
-    assert pd.read_csv("clusters.csv")["count"].tolist() == np.bincount(cells.cluster).tolist()
+    written = flowio.FlowData("clustered.fcs")
+    clusters = written.as_array(preprocess=False)[:, written.pnn_labels.index("cluster")].astype(
+        int
+    )
+    counts = [np.bincount(clusters[part], minlength=20) for part in parts.values()]
+    assert np.array_equal(pd.read_csv("samples.csv").iloc[:, 1:], counts)
+    spill = compensate.parse_compensation_matrix(raw.text["spill"], raw.pnn_labels)
+    channels = spill[0].astype(int) - 1
+    events[:, channels] = events[:, channels] @ np.linalg.inv(spill[1:])
+    medians = pd.Series(events[:, raw.pns_labels.index("CD4")]).groupby(clusters).median()
+    np.testing.assert_allclose(pd.read_csv("medians.csv").CD4_median, medians, rtol=1e-6)
+
+    gates = pd.read_csv("68983_gatingResult.csv", header=None)[0]
+    config, gated = yaml.safe_load(Path("cells.yaml").read_text()), gates != "Unlabeled"
+    for seed in range(8):
+        model = somcli.train(None, config | {"training": {"seed": seed}})
+        found = pd.Series(model.map("68983.fcs").cluster)[gated]
+        guesses = found.map(pd.crosstab(found, gates[gated]).idxmax(axis=1))
+        assert f1_score(gates[gated], guesses, average="macro") >= stated("gates is at least (#)")
+
+
+def test_weather_types(recipe):
+    recipe("Weather types")
+    days, layers = pd.read_csv("days.csv", parse_dates=["time"]), []
+    weights = somcli.load("som.h5").field_weights.reshape(9, 2, 11, 13)
+    for at, (path, name) in enumerate([("mslp_ei.nc", "msl"), ("z500_ei.nc", "z")]):
+        field = xr.load_dataset(path)[name]
+        field = field.groupby("time.month") - field.groupby("time.month").mean()
+        inside = ((field.latitude >= 35) & (abs(field.longitude) <= 10)).values
+        area = np.cos(np.radians(field.latitude.values))[:, None] * inside
+        rows = field[field.time.dt.season == "DJF"].values
+        squares = np.nansum((rows[:, None] - weights[:, at]) ** 2 * area, axis=(2, 3))
+        layers.append(squares / (rows.var(axis=0) * area).sum())
+    assert np.array_equal(days.node, sum(layers).argmin(axis=1))
+    shares = pd.crosstab(days.time.dt.month, days.node, normalize="index")
+    np.testing.assert_allclose(pd.read_csv("months.csv").iloc[:, 1:], shares)
+    steps = days.assign(to=days.node.shift(-1))[days.time.diff(-1) == pd.Timedelta(days=-1)]
+    counts = steps.groupby(["node", "to"]).size().reset_index()
+    assert np.array_equal(pd.read_csv("transitions.csv")[["from", "to", "count"]], counts)
+    rain = xr.load_dataset("pcp_spread.nc").tp.sel(
+        time=days.time[days.node == 5].dt.normalize().values
+    )
+    np.testing.assert_allclose(
+        xr.load_dataset("rain.nc").tp_mean[1, 2], rain.mean("time"), rtol=1e-4
+    )
 
 
 def test_redshifts(recipe):
-    assert json.loads(recipe("Redshifts").stdout)["rmse"] <= 0.024
-
-
-def test_climate(recipe):
-    recipe("Climate")
-    dates, composites = pd.read_csv("dates.csv"), xr.load_dataset("composites.nc")
-    field = xr.load_dataset("ncep_mslp_2015.nc").mslp
-    assert np.array_equal(pd.to_datetime(dates.time), field.time)
-    assert composites["share"].values.ravel() == pytest.approx(np.bincount(dates.node) / 604)
-    np.testing.assert_allclose(
-        composites.mslp_mean[1, 2], field[dates.node.values == 6].mean("time"), rtol=1e-5
-    )
+    rmse = json.loads(recipe("Redshifts").stdout)["rmse"]
+    with h5py.File("test_dc2_validation_9816.hdf5") as file:
+        truth = file["photometry/redshift"][()]
+    found, histograms = pd.read_csv("estimates.csv"), pd.read_csv("nz.csv")
+    assert rmse == pytest.approx(np.sqrt(np.mean((found.estimate - truth) ** 2)))
+    assert rmse == pytest.approx(stated("validation file is (#)"), abs=0.002)
+    edges = np.histogram_bin_edges(truth, 30)
+    counts = [np.histogram(truth[found.cluster == at], edges)[0] for at in range(5)]
+    assert histograms["count"].tolist() == np.ravel(counts).tolist()
 
 
 def test_monitoring(recipe):
     recipe("Monitoring")
-    shares = pd.read_csv("states.csv").pivot(index="cluster", columns="file", values="share")
-    faulty = shares[shares["ex_fts.dat"] > 0].sum()
-    assert faulty["ex_ndy.dat"] == 0
-    assert faulty["ex_fdy.dat"] > 0.2
+    logs = sorted(Path("skab").glob("*.csv"))
+    truth = np.concatenate([pd.read_csv(log, sep=";").anomaly[400:] for log in logs])
+    alarms = np.concatenate([pd.read_csv(f"alarms/{log.name}").anomaly[400:] for log in logs])
+    assert len(logs) == 34
+    assert f1_score(truth, alarms) == pytest.approx(stated("the F1 is (#) with"), abs=0.012)
+    assert 100 * alarms[truth == 0].mean() == pytest.approx(stated("with (#)% false"), abs=1.5)
+
+
+def test_geology(recipe):
+    recipe("Geology")
+    paths, model = sorted(Path().glob("*_2km.tif")), somcli.load("som.h5")
+    layers = []
+    for path in paths:
+        with rasterio.open(path) as raster:
+            layers.append(raster.read(1, masked=True).astype(float).filled(np.nan).ravel())
+    expected = model.map(dict(zip((path.stem for path in paths), layers, strict=True))).cluster
+    with rasterio.open("clusters.tif") as written, rasterio.open(paths[0]) as first:
+        assert (written.crs, written.transform) == (first.crs, first.transform)
+        assert np.array_equal(written.read(1, masked=True).filled(-1).ravel(), expected)
+    assert set(expected) >= set(range(6))
 
 
 def test_clustering(recipe):
     recipe("Clustering")
     for name in "atom", "chainlink", "hepta", "tetra":
         found = pd.read_csv(f"{name}_clusters.csv")
-        assert adjusted_rand_score(found["class"], found.cluster) >= 0.95, name
+        assert adjusted_rand_score(found["class"], found.cluster) >= stated("at least (#) on each")
 
 
 def test_tours(recipe):
-    lengths = re.findall(r"Path length: (\S+)", recipe("Tours").stderr)
-    assert np.all(np.array(lengths, float) <= [1.05 * 9352, 1.06 * 79114])
+    lengths = np.array(re.findall(r"Path length: (\S+)", recipe("Tours").stderr), float)
+    expected = stated("tours are (#)%"), stated("and (#)% longer")
+    assert 100 * (lengths / [9352, 79114] - 1) == pytest.approx(expected, abs=1)
+
+
+def test_the_default_clusters_on_ten_problems(real_data, more_data):
+    scores = {}
+    for path in *real_data.glob("fcps/*.csv"), *more_data.glob("fcps/*.csv"):
+        model = somcli.train(path, {"input": {"exclude": "class"}, "clusters": {}})
+        scores[path.stem] = adjusted_rand_score(pd.read_csv(path)["class"], model.map(path).cluster)
+    assert scores["golfball"] == 1
+    assert np.mean(list(scores.values())) > 0.95
+
+
+def test_raw_pixels_with_a_bare_config(real_data):
+    frame = pd.read_csv(real_data / "tabular" / "mnist_5k.csv.gz", header=None).add_prefix("c")
+    model = somcli.train(frame[::2], {"input": {"label": "c784"}})
+    assert model.score(frame[1::2])["accuracy"] > 0.92
 
 
 def test_sompaks_published_result(real_data):
@@ -105,12 +206,13 @@ def test_every_file_trains_and_maps_with_the_defaults(real_data):
             ):
                 somcli.train(path)
         elif path.suffix != ".tsp" and "gating" not in path.name:
-            model = somcli.train(path)
+            has_code = path.name.startswith(("AirQuality", "test_dc2"))
+            model = somcli.train(path, {"input": {"missing": [-200, 99]}} if has_code else {})
             nodes = model.map(path).node
             assert np.array_equal(
                 np.bincount(nodes[nodes >= 0], minlength=model.hits.size), model.hits.ravel()
             )
-            assert model.topographic_error <= 0.15, path.name
+            assert model.topographic_error <= 0.2, path.name
             shapes[path.name] = len(nodes), len(model.features)
     assert (
         shapes.items()

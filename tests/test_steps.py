@@ -18,7 +18,7 @@ from tests.helpers import fcs_bytes, values_read
 TABLE = {
     "a": [1.0, 4, np.nan, 99, -2],
     "flow rate": [2.0, 0, 1, 3, 8],
-    "code": ["007", "b", "x", None, "007"],
+    "code": ["007", "b", "x", None, "c"],
     "time": ["2020-12-31 23:59", "2021-03-01", "2021-06-30T07:00:00", "2021-02-30", None],
 }
 NAN = np.nan
@@ -33,7 +33,7 @@ NAN = np.nan
         ("-a ** 2 % 3 + a // 3", [2, 3, NAN, NAN, 1]),
         ("max(abs(a), 3) + hypot(3, 4)", [8, 9, NAN, NAN, 8]),
         ("0 < a <= 1 or `flow rate` == 1", [1, 0, 1, NAN, 0]),
-        ("code == '007' and not a in [1, 2]", [0, 0, 0, NAN, 1]),
+        ("code == '007' and not a in [4, 2]", [1, 0, 0, NAN, 0]),
         ("missing(a) + missing(code)", [0, 0, 1, 2, 0]),
         ("year(time) * 100 + month(time)", [202012, 202103, 202106, 202102, NAN]),
         ("day(time) + hour(time) / 100", [31.23, 1, 30.07, 30, NAN]),

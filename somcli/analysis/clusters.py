@@ -79,7 +79,7 @@ def _by_links(
     links = links_of(model)
     links = links._replace(pairs=np.searchsorted(nodes, links.pairs))
     with one_blas_thread():
-        return graph_clusters(links, hits, count)
+        return graph_clusters(links, hits, model.metric.points(model.scaled[nodes]), count)
 
 
 def _owners(model: MapData, nodes: Array) -> Array:

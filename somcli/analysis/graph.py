@@ -10,16 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
-from somcli.core.arrays import Array
+from somcli.core.arrays import Array, principal_axes
 from somcli.model.links import Links
 
 _MOST_NODES, _VECTORS = 200, 5  # after coarsening; eigenvectors that are tried
-_OWN_FLOW = 0.65  # within a node, for each of its rows
-_DIP = 0.92  # of the lower of the peaks on either side, which the flow must stay under
-_CHANCE, _CHANCE_BY_LENGTH = 2.1, 0.4  # standard deviations; more where there is more to search
-_NARROW = 2.5  # a flow only a few nodes wide also varies with where those nodes happen to lie
-_LEAST_ROWS, _LEAST_FLOW = 3, 0.3
+_OWN_FLOW = 0.55  # within a node, for each of its rows
+_DIP = 0.9  # of the lower of the peaks on either side, which the flow must stay under
+_CHANCE, _CHANCE_BY_LENGTH = 2.0, 0.28  # standard deviations; more where there is more to search
+_NARROW = 2.7  # a flow only a few nodes wide also varies with where those nodes happen to lie
+_LEAST_ROWS, _LEAST_FLOW = 3, 0.03
+_BY_SIZE = 1.45  # the power by which a cut costs more for a small side
 _CLEAR, _NEAR_MISS = 0.6, 1.1
 MOST_CLUSTERS = 100
 
@@ -27,6 +29,7 @@ MOST_CLUSTERS = 100
 class _Graph(NamedTuple):
     links: Array  # (nodes, nodes)
     rows: Array  # of each node
+    sums: Array  # (nodes, features) over those rows
     densest: Array  # the most that one of the map's own nodes in it has
 
 
@@ -40,11 +43,13 @@ class _Cut(NamedTuple):
     sides: tuple[Array, Array]
 
 
-def graph_clusters(links: Links, hits: Array, count: int | None) -> tuple[Array, dict[str, Any]]:
+def graph_clusters(
+    links: Links, hits: Array, points: Array, count: int | None
+) -> tuple[Array, dict[str, Any]]:
     """The cluster of each node, where `links` join only these nodes, and how sure that is."""
     half = sparse.coo_array((links.strength.astype(float), links.pairs.T), (len(hits),) * 2)
     whole, rows = (half + half.T).tocsr(), hits * (links.rows / hits.sum())
-    graph, member = _coarsened(whole, rows, max(_MOST_NODES, 3 * (count or 0)))
+    graph, member = _coarsened(whole, rows, points, max(_MOST_NODES, 3 * (count or 0)))
     parts, cuts, refused = _divided(graph, count or 1, _LEAST_ROWS * links.rows / hits.sum())
     labels = np.empty(len(graph.rows), int)
     for number, part in enumerate(parts):
@@ -61,7 +66,7 @@ def graph_clusters(links: Links, hits: Array, count: int | None) -> tuple[Array,
     return labels, how
 
 
-def _coarsened(links: Any, rows: Array, most: int) -> tuple[_Graph, Array]:
+def _coarsened(links: Any, rows: Array, points: Array, most: int) -> tuple[_Graph, Array]:
     """Joins the most strongly linked pairs of nodes, round after round. Also gives who is where."""
     member, hits = np.arange(len(rows)), rows
     while (count := len(rows)) > most:
@@ -81,8 +86,9 @@ def _coarsened(links: Any, rows: Array, most: int) -> tuple[_Graph, Array]:
         links, rows, member = joining.T @ links @ joining, rows @ joining, joined[member]
     densest = np.zeros(len(rows))
     np.maximum.at(densest, member, hits)
-    dense = links.toarray()
-    return _Graph(dense - np.diag(np.diag(dense)), rows, densest), member
+    np.fill_diagonal(table := links.toarray(), 0)
+    sums = _indicator(member).T @ ((points - hits @ points / hits.sum()) * hits[:, None])
+    return _Graph(table, rows, sums, densest), member
 
 
 def _indicator(labels: Array) -> Any:
@@ -114,6 +120,11 @@ def _best_cut(graph: _Graph, nodes: Array, few: float) -> _Cut | None:
     laplacian += (2 * (degrees / rows).max() + 1) / total / roots / roots[:, None]
     vectors = np.linalg.eigh(laplacian)[1][:, : min(_VECTORS, len(nodes) - 1)]
     node_rows, cuts = (rows @ np.sqrt(own) / total) ** 2, []
+    if degrees.sum() < 1e-3 * total:  # with no links to go by, the nodes' own places must do
+        centred = (
+            graph.sums[nodes] - np.outer(rows, graph.sums[nodes].sum(axis=0) / total)
+        ) * roots[:, None]
+        vectors = centred @ principal_axes(centred, 1).T
     for order in np.argsort(vectors.T * roots, axis=1, kind="stable"):
         inner = np.tril(links[np.ix_(order, order)]).sum(axis=1)
         flow = np.cumsum(degrees[order] - 2 * inner)[:-1].clip(0)
@@ -126,8 +137,9 @@ def _best_cut(graph: _Graph, nodes: Array, few: float) -> _Cut | None:
         chance = _CHANCE + _CHANCE_BY_LENGTH * np.log1p(smaller / peak)
         at_most = (np.sqrt(flow) + chance / 2) ** 2  # the root of a count deviates by a half
         doubt = at_most / (_DIP * peak) * (1 + _NARROW * node_rows / peak * np.sqrt(flow / peak))
-        cost = (flow + _LEAST_FLOW) * total / (smaller * (total - smaller))
-        cost += 1e6 * (smaller < 0.99 * few)
+        sums = np.cumsum(graph.sums[nodes[order]], axis=0)
+        cost = _cost(flow, before, total - before, sums[:-1], sums[-1] - sums[:-1])
+        cost[smaller < 0.99 * few] *= 1e30
         at = int(np.lexsort((cost, doubt >= 1))[0])
         sides = nodes[order[: at + 1]], nodes[order[at + 1 :]]
         depth = float(1 - flow[at] / peak[at])
@@ -135,12 +147,21 @@ def _best_cut(graph: _Graph, nodes: Array, few: float) -> _Cut | None:
     return min(cuts, key=lambda cut: cut[:2])
 
 
+def _cost(flow: Array, rows: Array, other_rows: Array, sums: Array, other_sums: Array) -> Array:
+    """The normalized cut, which is less between sides whose means lie far apart."""
+    rows, other_rows = rows.clip(1e-12), other_rows.clip(1e-12)
+    squares = ((sums / rows[..., None] - other_sums / other_rows[..., None]) ** 2).sum(axis=-1)
+    return (flow + _LEAST_FLOW) * (1 / rows + 1 / other_rows) ** _BY_SIZE / (squares + 1e-100)
+
+
 def _merged(graph: _Graph, labels: Array, count: int) -> Array:
-    """Joins the two clusters that are most linked for their size, until this many are left."""
+    """Joins the two clusters that are most linked for their size, or else nearest, until few enough."""
     while labels.max() >= count:
         members = _indicator(labels).toarray()
-        lightness = 1 / (graph.rows @ members)
-        ties = (members.T @ graph.links @ members + 1e-3) * (lightness + lightness[:, None])
+        rows, sums = graph.rows @ members, members.T @ graph.sums
+        closeness = 1 / (cdist(sums / rows[:, None], sums / rows[:, None], "sqeuclidean") + 1e-100)
+        ties = members.T @ graph.links @ members + 1e-3 * closeness / np.triu(closeness, 1).max()
+        ties *= 1 / rows + 1 / rows[:, None]
         a, b = np.unravel_index(np.triu(ties, 1).argmax(), ties.shape)
         labels = np.unique(np.where(labels == b, a, labels), return_inverse=True)[1]
     return labels

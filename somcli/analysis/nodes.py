@@ -5,9 +5,7 @@ import numpy as np
 from somcli.backends.cpu.search import CpuSearch
 from somcli.core.arrays import Array
 from somcli.errors import InputError, advice, check_choice
-from somcli.model.data import MapData, Target
-
-_PRIOR_ROWS = 2
+from somcli.model.data import MapData
 
 
 def no_clusters() -> InputError:
@@ -65,7 +63,7 @@ def node_answers(model: MapData) -> dict[str, Array]:
         answers["label_node"] = source
     for name, target in zip(estimate_names(model), model.targets, strict=True):
         source = nearest_among(model, target.counts > 0)
-        answers[name], answers[f"{name}_spread"] = target.mean[source], _new_errors(target)[source]
+        answers[name], answers[f"{name}_spread"] = target.mean[source], target.errors[source]
         answers[f"{name}_node"] = source
     return answers | cluster_answers(model)
 
@@ -80,12 +78,3 @@ def cluster_answers(model: MapData) -> dict[str, Array]:
 def estimate_names(model: MapData) -> list[str]:
     several = len(model.targets) > 1
     return [f"estimate_{target.column}" if several else "estimate" for target in model.targets]
-
-
-def _new_errors(target: Target) -> Array:
-    """How far a new value lies from its node's mean. A few rows count for less than the usual."""
-    counts, known = np.maximum(target.counts, 1), target.counts > 1
-    squares = np.nan_to_num(target.spread) ** 2 * counts
-    each = squares[known] / (counts[known] - 1)
-    usual = (np.median(each) or each.mean()) if known.any() else np.nanvar(target.mean)
-    return np.sqrt((squares + _PRIOR_ROWS * usual) / (counts - 1 + _PRIOR_ROWS) * (1 + 1 / counts))

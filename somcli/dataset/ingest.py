@@ -18,9 +18,11 @@ from somcli.dataset.spool import Spool
 from somcli.errors import InputError
 from somcli.features.categories import coded, in_natural_order, type_of, type_shown_by
 from somcli.features.matching import Agreement, Columns
+from somcli.features.outliers import find_outliers, refuse_codes
 from somcli.features.roles import Roles, check_words
 from somcli.features.selection import Extent, Selected, Selection, joined, widest
 from somcli.features.transform import Transform
+from somcli.features.values import TrainingValues
 from somcli.io.table import Table
 
 _MOST_WORDS = 50  # that a block notes of a column of text that is left out
@@ -57,7 +59,7 @@ class Ingester:
     ) -> None:
         self._config, self._roles, self._spool = config, roles, spool
         self._columns, self._transform = columns, transform
-        self._numbers = [*roles.targets, *filter(None, [roles.weight])]
+        self._numbers = [*roles.targets, *roles.inputs, *filter(None, [roles.weight])]
         self._agreement = Agreement()
         self._later: dict[str, None] = {}
         self._words: list[set[str]] = [set() for _ in roles.watched]
@@ -177,6 +179,10 @@ class Ingester:
                 words.update(coded(column, missing).names[:_MOST_WORDS])
         block = self._usable(block)
         values, numbers = block.transformed, block.numbers
+        if inputs := self._roles.inputs:
+            own = numbers[:, len(self._roles.targets) :][:, : len(inputs)].copy()
+            codes = find_outliers(TrainingValues.of(own), []).codes
+            refuse_codes((code.value, inputs[code.column]) for code in codes)
         texts = [coded(column, missing) for column in (*block.categories, *block.texts[:has_label])]
 
         checksum = 0

@@ -8,12 +8,10 @@ import numpy as np
 
 from somcli.config.schema import UNSAID, Input
 from somcli.core.arrays import Array
-from somcli.core.mpi import Communicator
 from somcli.errors import listing
 from somcli.features.fitting import fluorescence
 from somcli.features.groups import in_one_unit
 from somcli.features.outliers import find_outliers, spelled_as_a_code
-from somcli.features.selection import extent_of
 from somcli.features.transform import Transform
 from somcli.features.values import TrainingValues
 from somcli.features.view import marked
@@ -43,16 +41,8 @@ def advice_on(table: Table, config: Input, names: list[str], rows: Array, is_who
     """`rows` are the first of these columns, or all that there are if it `is_whole`."""
     if table.channels:
         return _for_cytometry(table, config, names, rows)
-    extent, advice = extent_of(rows), Advice([], {})
-    groups = in_one_unit(table, names, Transform.identity(len(names)), extent)
-    values = TrainingValues(
-        [lambda: rows],
-        lambda most: rows[:: len(rows) // most + 1],
-        len(rows),
-        extent,
-        [],
-        Communicator(),
-    )
+    values, advice = TrainingValues.of(rows), Advice([], {})
+    groups = in_one_unit(table, names, Transform.identity(len(names)), values.extent)
     outliers = find_outliers(values, groups)
     found = [
         (text, names[c.column]) for c in outliers.codes if (text := spelled_as_a_code(c.value))

@@ -44,6 +44,12 @@ class Derived(View):
         at = self._add(name, Kind.ANNOTATION if self.sparse else kind)
         self._formulas[at] = formula._replace(evaluate=once)
 
+    def inputs_of(self, names: Sequence[str]) -> list[str]:
+        """The base's numeric columns that these are worked out from, and that are still here."""
+        formulas = (self._formulas.get(self.names.index(name)) for name in names)
+        reads = {at for f in filter(None, formulas) for at, is_text in f.reads if not is_text}
+        return [self.names[at] for at in sorted(reads - self._formulas.keys())]
+
     def keep_where(self, expression: str, key: str) -> None:
         """A row for which the condition is not known, for want of a value, is left out."""
         self._condition = compiled(expression, partial(self._column, key), key, TRUTH)

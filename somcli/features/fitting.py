@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 
 from somcli.config.schema import UNSAID, Input
-from somcli.config.values import ConfigError
 from somcli.core.arrays import Array, positions
 from somcli.errors import listing
 from somcli.features import logicle
 from somcli.features.groups import in_one_unit, layers_of
 from somcli.features.matching import Columns
 from somcli.features.moments import mean_and_deviation, quartiles, quiet_origin
-from somcli.features.outliers import Code, find_outliers, is_wild, spelled_as_a_code
+from somcli.features.outliers import find_outliers, is_wild, refuse_codes
 from somcli.features.pipeline import Pipeline
 from somcli.features.roles import chosen_among
 from somcli.features.selection import Extent
@@ -78,7 +77,10 @@ def fit_pipeline(
     seeks_codes = config.missing is UNSAID and not (table.sparse or table.channels)
     if is_auto or seeks_codes:
         outliers = find_outliers(values, groups)
-        _refuse_codes(outliers.codes if seeks_codes else [], names, transform)
+        refuse_codes(
+            (transform.of(np.array([at])).backward(np.array([value]))[0], names[at])
+            for at, value, _ in (outliers.codes if seeks_codes else ())
+        )
         if is_auto and outliers.wild_cells.any():
             usual, values = outliers.usual, _without_wild(values, outliers.usual)
             cells = zip(names, outliers.wild_cells, strict=True)
@@ -123,21 +125,6 @@ def fit_pipeline(
         None if np.isnan(usual[:, used]).all() else usual[:, used],
         layers,
     )
-
-
-def _refuse_codes(codes: list[Code], names: list[str], transform: Transform) -> None:
-    found: dict[str, list[str]] = {}
-    for code in codes:
-        value = transform.of(np.array([code.column])).backward(np.array([code.value]))[0]
-        if text := spelled_as_a_code(value):
-            found.setdefault(text, []).append(names[code.column])
-    if found:
-        places = "; ".join(f"{value} in {listing(map(repr, at), 3)}" for value, at in found.items())
-        raise ConfigError(
-            "input.missing",
-            f"a repeated value lies far from all others, as a code for a missing one would: "
-            f"{places}. If it is one, set 'missing: [{', '.join(found)}]'; if not, 'missing: []'.",
-        )
 
 
 def _without_wild(values: TrainingValues, usual: Array) -> TrainingValues:

@@ -46,9 +46,7 @@ def _variables(table: Table) -> dict[str, list[str]]:
 
 def _like_pixels(low: Array, high: Array) -> Array:
     """Many columns with the very same range show a unit, which those within it share too."""
-    ranges, counts = (
-        np.unique((low + 1j * high)[low < high], return_counts=True) if low.size else ((), ())
-    )
+    ranges, counts = np.unique(low[low < high] + 1j * high[low < high], return_counts=True)
     if not len(counts) or max(counts) < max(_LEAST_PIXELS, len(low) / 4):
         return np.zeros(len(low), bool)
     usual = ranges[np.argmax(counts)]

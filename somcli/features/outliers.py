@@ -1,12 +1,14 @@
 """Values that lie beyond a wide gap: a few wild cells, or a repeated code for a missing value."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from somcli.config.values import ConfigError
 from somcli.core.arrays import Array, dense
 from somcli.core.threads import in_order
+from somcli.errors import listing
 from somcli.features.values import TrainingValues
 
 # Gaps, as multiples of the span from the lower quartile of the distinct values up to the gap.
@@ -29,8 +31,27 @@ def spelled_as_a_code(value: float) -> str | None:
     """
     single = np.float32(np.clip(value, -3e38, 3e38))
     text = f"{float(str(single)) if float(single) == value else value:.14g}"
-    is_round = float(text).is_integer() or abs(value) > 50 or set(text) <= set("-9.")
+    is_round = float(text).is_integer() or abs(value) > 50 or _is_all_nines(value)
     return text if is_round and float(text) else None
+
+
+def _is_all_nines(value: float) -> bool:
+    return set(f"{value:.6g}") <= set("-9.")
+
+
+def refuse_codes(codes: Iterable[tuple[float, str]]) -> None:
+    """Each value, in its own unit, with its column."""
+    found: dict[str, list[str]] = {}
+    for value, name in codes:
+        if text := spelled_as_a_code(value):
+            found.setdefault(text, []).append(name)
+    if found:
+        places = "; ".join(f"{value} in {listing(map(repr, at), 3)}" for value, at in found.items())
+        raise ConfigError(
+            "input.missing",
+            f"a repeated value lies far from all others, as a code for a missing one would: "
+            f"{places}. If it is one, set 'missing: [{', '.join(found)}]'; if not, 'missing: []'.",
+        )
 
 
 class Outliers(NamedTuple):
@@ -80,7 +101,7 @@ def _has_wide_gap(sample: Array) -> Array:
 def _gaps(distinct: Array) -> list[tuple[int, float]]:
     """In the upper half of sorted values: the last place before each wide gap, and its width."""
     quartile = (len(distinct) - 1) // 4
-    places = np.arange(max(2 * quartile, quartile + 1), len(distinct) - 1)
+    places = np.arange(len(distinct) // 2, len(distinct) - 1)
     widths = (distinct[places + 1] - distinct[places]) / (distinct[places] - distinct[quartile])
     is_wide = widths > (_CODE_GAP if len(distinct) > _FEW_DISTINCT else _CODE_GAP_AMONG_FEW)
     return list(zip(places[is_wide].tolist(), widths[is_wide].tolist(), strict=True))
@@ -114,7 +135,9 @@ def _judge(values: TrainingValues, columns: Array, ordinary: Array, found: Outli
             top = at + 1 + int(cells[at + 1 :].argmax())
             value, beyond = float(ordered[top] * sign), cells[at + 1 :].sum()
             is_repeated = cells[top] > min(few, _MOST_REPEATS) and 2 * cells[top] >= beyond
-            if is_repeated and at >= 2 and value:
+            # A sensor that steps from 76 to 77 has made no jump that a code would.
+            is_jump = ordered[top] - ordered[at] > abs(ordered[at]) / 2 or _is_all_nines(value)
+            if is_repeated and is_jump and at >= 2 and value:
                 column = int(pairs.imag[pairs.real == value].min())
                 found.codes.append(Code(column, value, int(cells[top])))
                 break

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
-from somcli.config.schema import Input
+from somcli.config.schema import UNSAID, Input
 from somcli.config.values import ConfigError
 from somcli.core.arrays import Array
 from somcli.features.roles import Roles, assign_roles
@@ -93,6 +93,10 @@ def for_training(
         }
         columns = [name for name in roles.columns if name not in beyond]
         roles = replace(roles, columns=columns, left_out=roles.left_out | beyond)
+    if config.missing is UNSAID and not (first.sparse or first.channels or first.field):
+        # Arithmetic would hide a code for a missing value, so it is sought before that.
+        inputs: list[str] = getattr(plain, "inputs_of", lambda names: [])(roles.columns)
+        roles = replace(roles, inputs=inputs + roles.columns * bool(config.window))
     if config.window:
         from somcli.features.windows import suffixes_of
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from typing import Any
 
 from somcli.config.schema import Input
 from somcli.config.values import ConfigError
@@ -31,6 +32,7 @@ class Roles:
     label: str | None = None
     weight: str | None = None
     targets: list[str] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)  # that features are worked out from
     watched: list[str] = field(default_factory=list)  # left out as text, on their first rows
 
 
@@ -142,7 +144,7 @@ def assign_roles(table: Table, config: Input, *, is_alone: bool = True) -> Roles
     for at in used - {FILE_COLUMN}:
         if table.find(names[at]) != at:
             raise InputError(f"{table.source}: two columns are called {names[at]!r}. Rename one.")
-    named = {role: names[at] for role, at in single.items()}
+    named: dict[str, Any] = {role: names[at] for role, at in single.items()}
     texts = [at for at, why in reasons.items() if why == Kind.TEXT.value]
     watched = [names[at] for at in texts if table.kinds[at] == Kind.FEW_WORDS]
     watched = [name for name in watched if names.count(name) == 1]

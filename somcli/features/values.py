@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from somcli.core.arrays import Array, RowBlock
 from somcli.core.mpi import Communicator
-from somcli.features.selection import Extent
+from somcli.features.selection import Extent, extent_of
 
 
 class TrainingValues(NamedTuple):
@@ -18,6 +18,13 @@ class TrainingValues(NamedTuple):
     extent: Extent
     categories: list[list[str]]
     communicator: Communicator
+
+    @classmethod
+    def of(cls, rows: Array) -> "TrainingValues":
+        def sample(most: int) -> Array:
+            return rows[:: len(rows) // most + 1]
+
+        return cls([lambda: rows], sample, len(rows), extent_of(rows), [], Communicator())
 
     @property
     def used(self) -> Array:

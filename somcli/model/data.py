@@ -18,6 +18,8 @@ from somcli.model.links import Links
 from somcli.model.local import LocalModels
 from somcli.model.provenance import Provenance
 
+_PRIOR_ROWS = 2
+
 
 class Labels(NamedTuple):
     column: str
@@ -40,6 +42,19 @@ class Target(NamedTuple):
     mean: Array  # NaN for a node with no value
     spread: Array
     counts: Array
+    errors: Array  # how far a new value lies from the mean
+
+    @classmethod
+    def of(cls, column: str, mean: Array, spread: Array, counts: Array) -> "Target":
+        """Where a node has few rows, the usual spread counts for more than its own."""
+        rows, known = np.maximum(counts, 1), counts > 1
+        squares = np.nan_to_num(spread) ** 2 * rows
+        each = squares[known] / (rows[known] - 1)
+        usual = (
+            (np.median(each) or each.mean()) if known.any() else np.ma.masked_invalid(mean).var()
+        )
+        variance = (squares + _PRIOR_ROWS * (usual or 0)) / (rows - 1 + _PRIOR_ROWS)
+        return cls(column, mean, spread, counts, np.sqrt(variance * (1 + 1 / rows)))
 
 
 class Clusters(NamedTuple):

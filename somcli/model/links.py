@@ -9,6 +9,7 @@ from somcli.core.arrays import Array
 LINKED = 8  # nodes for each row, with its nearest
 _REACH = 8.0  # times a node's own squared spread, over which a link fades
 _BY_RANK, _TOTAL = 0.3, 1.8  # the power of the rank that weakens a link, and a row's most
+_FLAT = 11  # times as far, squared, as a row's nearest node does its fourth lie in a plane
 _PRIOR_ROWS = 5  # with the mean spread, which steady that of a node with few
 
 
@@ -23,15 +24,20 @@ def links_between(nodes: Array, squares: Array, weights: Array, count: int) -> L
 
     A link is strong where the row could as well belong to the other node.
     """
+    if not len(nodes):
+        return Links(np.empty((0, 2), np.int32), np.empty(0, np.float32), 0.0)
     own, others, least = nodes[:, 0], nodes[:, 1:], squares[:, 0]
     prior = _PRIOR_ROWS * (weights @ least) / max(weights.sum(), 1e-300)
     spreads = np.bincount(own, weights * least, count) + prior + 1e-300
     spreads /= np.bincount(own, weights, count) + _PRIOR_ROWS
     theirs = spreads[others]
     gaps = squares[:, 1:] - np.minimum(least[:, None], theirs)
+    # Along a thin curve, chance leaves gaps that are wide beside a node's spread.
+    nearest, fourth = np.median(squares[::4, [0, min(3, others.shape[1])]], axis=0)
+    reach = _REACH * np.clip(fourth / (_FLAT * nearest + 1e-100), 1, 6) ** 1.5
     by_rank = np.arange(1, LINKED) ** -_BY_RANK
     with np.errstate(over="ignore"):
-        strength = np.exp(gaps / (-_REACH * np.minimum(spreads[own][:, None], theirs)))
+        strength = np.exp(gaps / (-reach * np.minimum(spreads[own][:, None], theirs)))
     strength *= weights[:, None] * (by_rank * _TOTAL / by_rank.sum())[: others.shape[1]]
     return summed(own.repeat(others.shape[1]), others.ravel(), strength.ravel(), weights.sum())
 

@@ -7,7 +7,7 @@ from somcli.config.schema import Config
 from somcli.model.provenance import Provenance
 
 
-def attributes_since_version1(
+def additions_since_version1(
     file: Any, config: Config, provenance: Provenance
 ) -> dict[str, dict[str, Any]]:
     """By group. Version 1 named FCS features by channel, knew no units, and gave labels as text."""
@@ -22,4 +22,5 @@ def attributes_since_version1(
             "windowed": "[]",
         },
         "labels": {"type": "text"},
+        "target": {"errors": file.get("target/spread")},
     }

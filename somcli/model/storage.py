@@ -25,7 +25,7 @@ from somcli.io.labelled import built, put, put_axis, put_field_axes
 from somcli.lattice import make_lattice
 from somcli.model import checksum
 from somcli.model.data import MapData, Snapshots, Thresholds
-from somcli.model.migration import attributes_since_version1
+from somcli.model.migration import additions_since_version1
 from somcli.model.provenance import Provenance, relative
 from somcli.model.stored_answers import check_answers, read_answers, write_answers
 
@@ -167,7 +167,7 @@ def _read(file: Any, folder: Path) -> MapData:
     config: Config = section(Config)(json.loads(file.attrs["config"]))
     provenance = Provenance.from_json(json.loads(file.attrs["origin"]), folder)
     is_first = file.attrs["format_version"] == 1
-    added = attributes_since_version1(file, config, provenance) if is_first else {}
+    added = additions_since_version1(file, config, provenance) if is_first else {}
     hits = file["hits"][...]
     lattice = make_lattice(config.map.topology, hits.shape, config.map.wrap)
     vars(lattice)["edges"] = file["edges"][...]  # a sphere's take long to work out

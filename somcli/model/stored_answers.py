@@ -35,7 +35,7 @@ def write_answers(file: Any, model: MapData) -> None:
     for at, target in enumerate(model.targets):
         group = file.create_group(_target_name(at))
         group.attrs["column"] = target.column
-        for name in "mean", "spread", "counts":
+        for name in Target._fields[1:]:
             put(group, name, getattr(target, name).reshape(shape), grid)
     if local := model.local:
         group = file.create_group("local")
@@ -69,7 +69,10 @@ def read_answers(file: Any, nodes: int, added: dict[str, dict[str, Any]]) -> dic
     parts["targets"] = tuple(
         Target(
             file[name].attrs["column"],
-            *(file[name][part][...].reshape(nodes) for part in ("mean", "spread", "counts")),
+            *(
+                (dict(file[name]) | added.get(name, {}))[part][...].reshape(nodes)
+                for part in Target._fields[1:]
+            ),
         )
         for name in names
     )

@@ -109,4 +109,4 @@ def _target(data: Dataset, at: int, assigned: Assigned, nodes: int, unit: float)
     with np.errstate(invalid="ignore"):
         mean = plain / mass
         spread = np.sqrt(np.maximum(square / mass - mean**2, 0)) * reach
-    return Target(data.roles.targets[at], middle + mean * reach, spread, counts)
+    return Target.of(data.roles.targets[at], middle + mean * reach, spread, counts)

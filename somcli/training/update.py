@@ -131,7 +131,7 @@ def _with_values(old: Target, new: Target | None) -> Target:
         parts = [(t.counts / counts, *np.nan_to_num([t.mean, t.spread])) for t in (old, new)]
     mean = sum(share * middle for share, middle, _ in parts)
     variance = sum(share * (spread**2 + (middle - mean) ** 2) for share, middle, spread in parts)
-    return Target(old.column, np.asarray(mean), np.sqrt(variance), counts)
+    return Target.of(old.column, np.asarray(mean), np.sqrt(variance), counts)
 
 
 def _with_links(old: Links, old_rows: int, new: Links, new_rows: int) -> Links:

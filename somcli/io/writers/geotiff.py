@@ -1,6 +1,7 @@
 """GeoTIFF: a band for each answer, on the input's grid."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
@@ -52,6 +53,7 @@ class Writer(BesideInput[RasterTable]):
 
         profile: dict[str, Any] = grid._asdict() | _LAYOUT | {"blockysize": height}
         profile["transform"] = None if grid.transform.is_identity else grid.transform
+        profile["crs"] = grid.crs and _as_defined(grid.crs)
         profile |= {"count": len(order), "dtype": coded.dtype, "nodata": np.nan}
         try:
             with opened(draft.name, "w", **profile) as file:
@@ -69,6 +71,13 @@ class Writer(BesideInput[RasterTable]):
         for band, name in enumerate(names, 1):
             if name in words:
                 file.update_tags(band, NAMES=json.dumps(words[name]))
+
+
+def _as_defined(crs: Any) -> Any:
+    """GDAL would write only its EPSG code, which the registry may since have defined otherwise."""
+    code = re.search(r',AUTHORITY\["EPSG","(\d+)"\]\]$', text := crs.to_wkt())
+    is_as_registered = not code or crs == crs.from_epsg(code[1])
+    return crs.from_wkt(text[: code.start()] + "]") if code and not is_as_registered else crs
 
 
 def _check_written(path: str, windows: Iterator[tuple[Window, Array]]) -> None:

@@ -33,7 +33,8 @@ for name, item in public.items():
         print(f"## {name}\n\n{described(item)}\n")
         if hasattr(item, "fit"):
             print(f"```python\n{signature(name, item)}\n```\n")
-        members = vars(item).items() if name in ("Model", "Mapped") else ()
+        owners = item.__mro__[::-1] if name in ("Model", "Mapped") else ()
+        members = (pair for owner in owners for pair in vars(owner).items())
         members = {key: member for key, member in members if not key.startswith("_")}
         if values := {k: v for k, v in members.items() if not inspect.isfunction(v)}:
             print("| Attribute | Meaning |\n|---|---|")

@@ -9,10 +9,15 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from pyarrow.parquet import ParquetFile
 from scipy import sparse
 
 import somcli
-from tests.helpers import blobs, trained
+from somcli.config.schema import Reading
+from somcli.core.mpi import Share
+from somcli.io.formats import open_table, open_tables
+from tests.conftest import ROOT
+from tests.helpers import blobs, fcs_bytes, trained
 
 SMALL = {"map": {"size": [5, 6]}, "training": {"epochs": 4}}
 
@@ -214,3 +219,35 @@ def test_an_mpi_job_saves_a_checkpoint_that_one_process_can_resume(folder, shell
     assert stop(subprocess.Popen(command, stderr=subprocess.PIPE, text=True), signal.SIGTERM)[0]
     assert "Resuming" in shell("train", "config.yaml", "--resume").stderr
     assert same_models("unbroken.h5", "som.h5")
+
+
+def test_a_rank_reads_only_its_own_row_groups_and_whole_files(shell, rng, monkeypatch):
+    rows = blobs(rng, 6000, 3).astype("<f4")
+    pd.DataFrame(rows, columns=list("abc")).to_parquet("data.parquet", row_group_size=1000)
+    files = [shell.write(f"{at}.fcs", fcs_bytes(rows[at::5], list("abc"))) for at in range(5)]
+    table, groups, read = open_table("data.parquet", Reading()), [], ParquetFile.iter_batches
+
+    def spy(file, size, which, columns):
+        groups.extend(which)
+        return read(file, size, which, columns)
+
+    monkeypatch.setattr(ParquetFile, "iter_batches", spy)
+    assert sum(map(bool, table.blocks([0], [], Share(1, 3)))) == 2
+    assert groups == [1, 4]
+    assert [t.source for t in open_tables(files, Reading(), Share(1, 3))] == [
+        files[at] for at in (0, 1, 4)
+    ]
+    shell.train(files, "-o", "alone.h5", input={"window": {"rows": 3}})
+    subprocess.run(
+        ["mpiexec", "-n", "3", "somcli", "train", "config.yaml", "--mpi", "-q"], check=True
+    )
+    assert np.array_equal(somcli.load("som.h5").weights, somcli.load("alone.h5").weights)
+
+
+@pytest.mark.parametrize(("status", "is_requeued"), [(0, False), (2, False), (143, True)])
+def test_the_slurm_script_requeues_only_a_job_that_was_stopped(status, is_requeued, shell):
+    page = (ROOT / "docs" / "batch-jobs.md").read_text()
+    script = page[page.index("#!/bin/sh\n#SBATCH") :].partition("```")[0]
+    stand_ins = f'srun() {{ return {status}; }}\nscontrol() {{ echo "$@"; }}\nSLURM_JOB_ID=7\n'
+    done = subprocess.run(["sh", "-c", stand_ins + script], capture_output=True, text=True)
+    assert (done.stdout, done.returncode) == ("requeue 7\n" * is_requeued, status)

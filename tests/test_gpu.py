@@ -126,3 +126,29 @@ def test_a_large_map_repeats_and_equals_the_cpus(metric, gpu, rng):
     )
     assert np.array_equal(first.weights, again.weights)
     assert np.array_equal(first.weights, cpu.weights)
+
+
+@needs_triton
+def test_a_callers_matmul_precision_is_kept_and_changes_nothing(gpu, rng, request):
+    import torch
+
+    rows = blobs(rng, 200, 5)
+    model = somcli.train(rows, {"map": {"size": [9, 9]}})
+    request.addfinalizer(lambda: setattr(torch.backends.cuda.matmul, "fp32_precision", "none"))
+    torch.backends.cuda.matmul.fp32_precision = "tf32"
+    assert np.array_equal(model.map(rows, device="cuda").node, model.map(rows).node)
+    assert torch.backends.cuda.matmul.fp32_precision == "tf32"
+
+
+@needs_triton
+@pytest.mark.parametrize(
+    ("capability", "words"), [((7, 5), "capability 7.5"), ((9, 0), "C compiler")]
+)
+def test_a_card_that_triton_cannot_use_is_refused_at_once(capability, words, gpu, monkeypatch):
+    monkeypatch.setattr("somcli.backends.cuda.card.INTERPRETED", False)
+    answers = {"is_available": True, "device_count": 1, "get_device_name": "The card"}
+    for name, answer in (answers | {"get_device_capability": capability}).items():
+        monkeypatch.setattr(f"torch.cuda.{name}", lambda *given, answer=answer: answer)
+    monkeypatch.setenv("CC", "no-such-compiler")
+    with pytest.raises(somcli.InputError, match=words):
+        somcli.train(np.eye(3), device="cuda")

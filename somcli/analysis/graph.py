@@ -155,7 +155,7 @@ def _cost(flow: Array, rows: Array, other_rows: Array, sums: Array, other_sums: 
 
 
 def _merged(graph: _Graph, labels: Array, count: int) -> Array:
-    """Joins the two clusters that are most linked for their size, or else nearest, until few enough."""
+    """Joins the two that are most linked for their size, or else nearest, until few are left."""
     while labels.max() >= count:
         members = _indicator(labels).toarray()
         rows, sums = graph.rows @ members, members.T @ graph.sums

@@ -4,26 +4,24 @@ import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
+from somcli.api.attributes import ModelAttributes
 from somcli.api.data import Data, ReadingOptions, paths_in
 from somcli.api.outputs import check_output, forcing, save_unless_changed
 from somcli.config import schema
 from somcli.config.values import section
-from somcli.core.arrays import Array, read_only, spans
+from somcli.core.arrays import Array, spans
 from somcli.core.files import PathLike, stamp_of
 from somcli.core.threads import in_order, using_threads
 from somcli.errors import InputError
 from somcli.model import storage
-from somcli.model.data import Clusters, Labels, MapData, Snapshots, Target
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from somcli.analysis.descriptions import Description
-    from somcli.analysis.facts import Facts
     from somcli.analysis.mapped import Mapped
     from somcli.analysis.quality import Score
     from somcli.analysis.sources import Source
@@ -56,148 +54,13 @@ def import_map(
     return Model(read_map(paths_in(path)[0], topology, wrap, list(names) if names else None))
 
 
-class Model:
+class Model(ModelAttributes):
     """A trained map. Its arrays are read-only.
 
     Wherever a method takes `data`, that is anything that `somcli.train` takes, and `reading` holds
     the keys that say how to read it. An `output` of "-" is standard output. No method writes over
     its input or the model's, nor over a model without `force`.
     """
-
-    def __init__(self, data: MapData, path: PathLike | None = None) -> None:
-        self._data = data
-        self._path = Path(path).resolve() if path else None
-        self._stamp = stamp_of(path or "")
-
-    def __repr__(self) -> str:
-        return f"<somcli.Model: {self._data.lattice.describe()}, {len(self.features):,} features>"
-
-    def _repr_html_(self) -> str:
-        from somcli.pictures.notebook import as_html
-
-        return as_html(self._data)
-
-    @property
-    def features(self) -> list[str]:
-        """The names. A category is `column=value`."""
-        return list(self._data.features)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """(rows, cols) for a sheet, and otherwise (nodes,)."""
-        return self._data.lattice.shape
-
-    @property
-    def weights(self) -> Array:
-        """(*shape, features), in the data's own units."""
-        return self._data.weights
-
-    @property
-    def node_weights(self) -> Array:
-        """The same as (nodes, features)."""
-        return self._data.node_weights
-
-    @property
-    def field_weights(self) -> Array:
-        """The same with each node in the shape of the field that it was trained on."""
-        return read_only(self._data.pipeline.on_grid(self.weights))
-
-    @property
-    def hits(self) -> Array:
-        """How many training rows each node has, in the map's shape."""
-        return self._data.hits
-
-    @property
-    def umatrix(self) -> Array:
-        """Each node's mean distance to its adjacent nodes, in the map's shape."""
-        return self._data.umatrix
-
-    @property
-    def positions(self) -> Array:
-        """(nodes, 2) in the plane, or unit vectors on a sphere."""
-        return read_only(self._data.lattice.positions)
-
-    @property
-    def edges(self) -> Array:
-        """Each pair of adjacent nodes once."""
-        return read_only(self._data.lattice.edges)
-
-    @property
-    def rows(self) -> int:
-        """How many training rows were read."""
-        return self._data.rows
-
-    @property
-    def quantization_error(self) -> float:
-        """The training rows' mean distance to their nodes."""
-        return self._data.quantization_error
-
-    @property
-    def topographic_error(self) -> float:
-        """The share of training rows whose two nearest nodes are not adjacent."""
-        return self._data.topographic_error
-
-    @property
-    def anomaly_threshold(self) -> float:
-        """The distance beyond which a row is an anomaly."""
-        return self._data.anomaly_threshold
-
-    @property
-    def history(self) -> Mapping[str, Array]:
-        """The epoch, radius, rows and errors, with an entry for each epoch."""
-        return MappingProxyType(self._data.history)
-
-    @property
-    def restarts(self) -> Mapping[str, Array]:
-        """Each run's seed and errors, where there were several."""
-        return MappingProxyType(self._data.restarts)
-
-    @property
-    def snapshots(self) -> Snapshots | None:
-        """The weights during training, with `training.snapshots`."""
-        return self._data.snapshots
-
-    @property
-    def labels(self) -> Labels | None:
-        """The classes and their counts at each node, with `input.label`."""
-        return self._data.labels
-
-    @property
-    def target(self) -> Target | None:
-        """The mean and spread at each node, with `input.target`."""
-        return next(iter(self._data.targets), None)
-
-    @property
-    def targets(self) -> tuple[Target, ...]:
-        """The same for each of several targets."""
-        return self._data.targets
-
-    @property
-    def clusters(self) -> Clusters | None:
-        """Each node's cluster, and how the clusters were found."""
-        return self._data.clusters
-
-    @property
-    def config(self) -> dict[str, Any]:
-        """A copy of the config, with the defaults filled in."""
-        return schema.as_plain(self._data.config)
-
-    @property
-    def origin(self) -> dict[str, Any]:
-        """How it came about. `left_out` has each unused column, with the reason."""
-        return self._data.provenance.as_json(self._folder)
-
-    def info(self) -> "Facts":
-        """What `somcli info --json` prints."""
-        from somcli.analysis.facts import facts
-
-        return facts(self._data, self._folder)
-
-    def summary(self) -> str:
-        """What `somcli info` prints."""
-        from somcli.analysis.facts import aligned_lines, summary
-
-        return aligned_lines(summary(self._data))
 
     def map(
         self,
@@ -415,6 +278,8 @@ class Model:
         given, paths = reading or {}, paths_in(data)
         first, *rest = raw_sources(self._data, data, paths, given)
         tables = [table for table, _ in (first, *rest)]
+        for order, table in enumerate(tables):
+            table.order = order
         newer = updated(self._data, tables, tuple(first.missing), given.get("where"))
         added = (Path(path).resolve() for path in paths if os.path.isfile(path))
         files = tuple(dict.fromkeys([*newer.provenance.files, *added]))
@@ -552,10 +417,6 @@ class Model:
         is_own = self._path == target.resolve() and not force
         save_unless_changed(self._data, path, self._stamp if is_own else stamp_of(path))
         self._path, self._stamp = target.resolve(), stamp_of(path)
-
-    @property
-    def _folder(self) -> Path:
-        return self._path.parent if self._path else Path.cwd()
 
     def _training_files(self) -> list[str] | None:
         """If they are all still where they were."""

@@ -128,7 +128,7 @@ def train_to_file(
     _check_model_path(output, inputs, job.provenance, force)
     before = stamp_of(output)
     with using_threads(threads), file.locating():
-        tables = tables_of(None, paths, settings.input)
+        tables = tables_of(None, paths, settings.input, communicator.share)
         model, states = _train(tables, settings, replace(job, communicator=communicator))
     if communicator.share.rank == 0:
         save_unless_changed(model, output, before)

@@ -23,9 +23,12 @@ class Share(NamedTuple):
     def holds(self, block: int) -> bool:
         return block % self.size == self.rank
 
-    def after(self, blocks: int) -> "Share":
-        """For a table that follows this many blocks of other tables."""
-        return self._replace(rank=(self.rank - blocks) % self.size)
+    def after(self, turns: int) -> "Share":
+        """For a table that follows this many others, so that no process always comes first."""
+        return self._replace(rank=(self.rank - turns) % self.size)
+
+
+ALL = Share()
 
 
 class Communicator:

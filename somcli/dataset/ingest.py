@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from somcli.features.transform import Transform
 from somcli.features.values import TrainingValues
 from somcli.io.table import Table
 
+_Job = tuple[tuple[int, int], Table, Callable[[], Selected]]
 _MOST_WORDS = 50  # that a block notes of a column of text that is left out
 
 
@@ -46,7 +47,7 @@ class Census:
 class _Note(NamedTuple):
     """What the other processes need to know of a block."""
 
-    number: int
+    number: tuple[int, int]
     rows_read: int
     size: int
     checksum: int
@@ -61,6 +62,7 @@ class Ingester:
         self._columns, self._transform = columns, transform
         self._numbers = [*roles.targets, *roles.inputs, *filter(None, [roles.weight])]
         self._agreement = Agreement()
+        self._first: Any = None
         self._later: dict[str, None] = {}
         self._words: list[set[str]] = [set() for _ in roles.watched]
 
@@ -115,26 +117,21 @@ class Ingester:
             if len(types) == 1 and "" not in types
             else type_shown_by(classes),
             checksum=zlib.crc32(np.array([note.checksum for note in everyone], np.int64).data),
-            later_columns=list(self._later),
+            later_columns=sorted(set(communicator.gather(list(self._later)))),
         )
         return Chunks([chunk for chunk in mine if chunk.size], starts[-1], communicator), census
 
-    def _jobs(
-        self, tables: Iterable[Table], share: Share, seed: int
-    ) -> Iterator[tuple[int, Table, Callable[[], Selected]]]:
-        """This process's blocks, numbered across all the files."""
-        number = 0
-        for order, table in enumerate(tables):
-            self._first: Table = self._first if order else table
-            selection, own = self._selection(table), share.after(number)
+    def _jobs(self, tables: Iterable[Table], share: Share, seed: int) -> Iterator[_Job]:
+        """This process's blocks, each with its file's number and its own."""
+        for table in tables:
+            self._first = self._first or table
+            selection = self._selection(table)
+            own = share.after(table.order) if table.is_shared else Share()
             blocks: Iterable[Callable[[], Selected] | None] = selection.blocks(own)
             if size := self._config.sample:
-                rng = np.random.default_rng([seed, number])
+                rng = np.random.default_rng([seed, table.order])
                 blocks = [partial(_sample, selection, size, rng) if own.holds(0) else None]
-            for read in blocks:
-                if read:
-                    yield number, table, read
-                number += 1
+            yield from (((table.order, at), table, read) for at, read in enumerate(blocks) if read)
 
     def _selection(self, table: Table) -> Selection:
         first, match = self._first, self._columns.match(table)
@@ -166,7 +163,7 @@ class Ingester:
 
     def _chunk(
         self,
-        job: tuple[int, Table, Callable[[], Selected]],
+        job: _Job,
         borrowed: Array | None,
         checksums: bool,
     ) -> tuple[Chunk, _Note, Extent]:

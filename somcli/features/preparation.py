@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain
 
 from somcli.config.schema import UNSAID, Input
 from somcli.config.values import ConfigError
@@ -81,10 +81,10 @@ def for_training(
         tables = list(tables)
         preparation = Preparation(monthly_means=monthly_means(tables, config.missing))
     rest = iter(tables)
-    first, *second = islice(rest, 2)
+    first = next(rest)
     grid = grid or first.field
     plain = replace(preparation, windowed=()).applied(first, config, grid, config.missing)
-    roles = assign_roles(plain, config, is_alone=not second)
+    roles = assign_roles(plain, config, is_alone=first.is_alone)
     if config.field.region:
         from somcli.features.fields import outside
 
@@ -108,4 +108,4 @@ def for_training(
         table = preparation.applied(table, config, grid, config.missing)
         return with_rows(table, config.where, config.missing, "input.where")
 
-    return preparation, roles, map(prepared, chain([first], second, rest))
+    return preparation, roles, map(prepared, chain([first], rest))

@@ -81,7 +81,7 @@ class ArrayTable(Table):
         kinds = [Kind.NUMBER] * len(self.names)
         parts = range(bool(self.sparse or self.field), len(self.parts))
         size = min(HEAD_ROWS, block_rows(len(self.names)))
-        for part, head in next(self._slices(parts, size, lambda number: True), (0, {}))[1].items():
+        for part, head in next(self._slices(parts, size, Share()), (0, {}))[1].items():
             start, head = self._starts[part], loaded(head)
             if not _is_matrix(head):
                 kinds[start] = self._kind_of(head, self.names[start])
@@ -111,19 +111,19 @@ class ArrayTable(Table):
         ]
         stored = self.parts[0].nnz // max(self.rows, 1) if self.sparse else len(self.names)
         parts = sorted({*owners, *self._owners(texts)}) or [0]
-        for first, slices in self._slices(parts, block_rows(stored), share.holds):
+        for first, slices in self._slices(parts, block_rows(stored), share):
             yield partial(self._block, first, slices, runs, texts) if slices else None
 
     def _owners(self, places: Sequence[int]) -> list[int]:
         return list((np.searchsorted(self._starts, places, "right") - 1).tolist())
 
     def _slices(
-        self, parts: Sequence[int], size: int, is_wanted: Callable[[int], bool]
+        self, parts: Sequence[int], size: int, share: Share
     ) -> Iterator[tuple[int, Slices]]:
-        """Each block's first row, and its slices if it is wanted."""
+        """Each block's first row, and its slices if it is in the share."""
         with reading(self.source), self.file:
             for number, span in enumerate(spans(self.rows, size) or [slice(0, 0)]):
-                yield span.start, {at: self.parts[at][span] for at in parts if is_wanted(number)}
+                yield span.start, {at: self.parts[at][span] for at in parts if share.holds(number)}
 
     def _block(
         self, first: int, slices: Slices, runs: list[tuple[int, Array]], texts: Sequence[int]

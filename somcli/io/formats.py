@@ -11,6 +11,7 @@ from pathlib import Path
 from somcli.config.schema import Reading
 from somcli.config.values import ConfigError
 from somcli.core.files import STANDARD
+from somcli.core.mpi import ALL, Share
 from somcli.errors import InputError, suggest
 from somcli.io.streams import COMPRESSIONS, ByteSource
 from somcli.io.table import Table, opening_of, reading
@@ -60,6 +61,7 @@ _NOT_READ = {
     "JSON": rb'\s*(\[\s*)?\{\s*"[^"]*"\s*:',
     "an XML or HTML page": rb"\s*(?i:<\?xml|<!doctype|<html)",
 }
+_READ_WHOLE = ("fcs", "workbook", "sompak", "npz", "libsvm")
 _TEXT_KEYS = ("separator", "decimal", "thousands", "encoding", "skip", "header")
 _KEYS = {
     "hdf5": ("dataset", "sample_axis"),
@@ -95,7 +97,7 @@ class DataFile:
     """
 
     def __init__(self, path: str, *more: str, live: bool = False) -> None:
-        self._stack = [path, *more]
+        self.paths = [path, *more]
         self.path, self._start, self._bytes = path, _start_of(path), ByteSource(path, live=live)
         self.format = format_named(path)
         if self.format == "text":
@@ -115,7 +117,7 @@ class DataFile:
             if self.format == "text":
                 table: Table = reader.open_table(self._bytes, options, like)
             elif self.format == "geotiff":
-                table = reader.open_table(self._stack, options)
+                table = reader.open_table(self.paths, options)
             else:
                 table = reader.open_table(self.path, options)
         table.format = self.format
@@ -138,15 +140,23 @@ def open_table(path: str, options: Reading) -> Table:
     return DataFile(path).open(options)
 
 
-def open_tables(paths: Sequence[str], options: Reading) -> Iterator[Table]:
-    """Each file is opened when its turn comes, but every key must have an effect on one."""
+def open_tables(paths: Sequence[str], options: Reading, share: Share = ALL) -> Iterator[Table]:
+    """Each file is opened when its turn comes, but every key must have an effect on one.
+
+    After the first, a file that must be read whole is opened by only one process.
+    """
     for key in sorted({key for keys in _KEYS.values() for key in keys}):
         formats = (DataFile(path).format for path in paths)
         if getattr(options, key) is not None and not any(key in _KEYS.get(f, ()) for f in formats):
             raise ConfigError(f"input.{key}", f"has no effect on {paths[0]}. Remove it.")
     table = None
-    for file in data_files(paths):
-        yield (table := file.open(options, table))
+    for order, file in enumerate(data_files(paths)):
+        is_dealt = order > 0 and file.format in _READ_WHOLE
+        if share.holds(order) or not is_dealt:
+            table = file.open(options, table)
+            table.order, table.is_shared = order, not is_dealt
+            table.is_alone = len(file.paths) == len(paths)
+            yield table
 
 
 def expand(patterns: Iterable[str], folder: Path = Path()) -> list[str]:

@@ -1,6 +1,6 @@
 """Parquet, a row group at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
 from somcli.config.schema import Reading
+from somcli.core.mpi import Share
 from somcli.errors import InputError
 from somcli.io.arrays import HEAD_ROWS, ArrayTable, Slices
 from somcli.io.cells import as_vectors
@@ -47,22 +48,26 @@ class _ParquetTable(ArrayTable):
             self.kinds[at] = Kind.ANNOTATION
 
     def _slices(
-        self, parts: Sequence[int], size: int, is_wanted: Callable[[int], bool]
+        self, parts: Sequence[int], size: int, share: Share
     ) -> Iterator[tuple[int, Slices]]:
+        """Processes take whole row groups, unless the only file has too few to go round."""
         names = [self._stored[at] for at in parts if self._stored[at] not in self._keys]
-        number = first = 0
+        first = 0
         with reading(self.source), ParquetFile(self.source) as file:
+            is_split = file.num_row_groups < share.size and self.is_alone
             for group in range(file.num_row_groups):
                 rows = file.metadata.row_group(group).num_rows
-                batches = file.iter_batches(size, [group], names or self._stored[:1])
-                for start in range(0, rows, size):
-                    if any(is_wanted(number + k) for k in range(-(-(rows - start) // size))):
-                        batch = next(batches)
-                    yield first + start, self._cut(batch, parts) if is_wanted(number) else {}
-                    number += 1
+                is_read = is_split or share.holds(group)
+                batches = (
+                    file.iter_batches(size, [group], names or self._stored[:1]) if is_read else None
+                )
+                for start in range(first, first + rows, size):
+                    batch = next(batches) if batches else None
+                    is_own = share.holds(start // size) if is_split else is_read
+                    yield start, self._cut(batch, parts) if is_own else {}
                 first += rows
             if not first:  # an empty block still tells the columns
-                yield 0, self._cut(file.schema_arrow.empty_table(), parts) if is_wanted(0) else {}
+                yield 0, self._cut(file.schema_arrow.empty_table(), parts) if share.holds(0) else {}
 
     def _cut(self, batch: Any, parts: Sequence[int]) -> Slices:
         columns = _flat(batch) | {k: pa.repeat(v, len(batch)) for k, v in self._keys.items()}

@@ -60,6 +60,9 @@ class Table(ABC):
     aliases: Mapping[int, str] = {}
     units: Mapping[int, str] = {}
     opening: int | None = None  # a checksum of a text file's first line
+    order = 0  # among the training files
+    is_alone = True  # whether it is the only one
+    is_shared = True  # False where no other process has opened it
     notes: Sequence[str] = ()  # what was inferred about the file
 
     @cached_property

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from somcli.config.schema import Reading
+from somcli.core.mpi import ALL, Share
 from somcli.errors import InputError, listing
 from somcli.io.arrays import ArrayTable, field_table, loaded
 from somcli.io.field import VARIABLE, Axis, Field, NoSuchVariable
@@ -17,10 +18,12 @@ from somcli.io.memory import table_of
 from somcli.io.table import Kind, Table
 
 
-def tables_of(data: Any, paths: Sequence[str], options: Reading) -> Iterable[Table]:
+def tables_of(
+    data: Any, paths: Sequence[str], options: Reading, share: Share = ALL
+) -> Iterable[Table]:
     """Of the `paths`, or else of the `data` itself, with any number of variables."""
     if not isinstance(options.dataset, tuple):
-        return open_tables(paths, options) if paths else [table_of(data, options)]
+        return open_tables(paths, options, share) if paths else [table_of(data, options)]
     return _joined_variables(
         [DataFile(path).open for path in paths] or [partial(table_of, data)], options
     )
@@ -38,7 +41,8 @@ def _joined_variables(
     if len(counts := set(map(len, holders.values()))) > 1 or counts == {0}:
         found = listing(f"{name} in {len(tables)}" for name, tables in holders.items())
         raise InputError(f"Each variable must be in as many of the files, but there are: {found}.")
-    return (_joined(tables, options) for tables in zip(*holders.values(), strict=True))
+    together = enumerate(zip(*holders.values(), strict=True))
+    return (_joined(tables, options, order) for order, tables in together)
 
 
 class _Together:
@@ -61,7 +65,7 @@ class _Together:
         self._entered.pop().close()
 
 
-def _joined(tables: Sequence[Any], options: Reading) -> Table:
+def _joined(tables: Sequence[Any], options: Reading, order: int) -> Table:
     first, source = tables[0], " + ".join(dict.fromkeys(table.source for table in tables))
     for name, table in zip(options.dataset, tables, strict=True):
         if table.field is None or table.row_id is None:
@@ -82,6 +86,6 @@ def _joined(tables: Sequence[Any], options: Reading) -> Table:
     together: Any = _Together(tables)
     times = {first.names[-1]: first.parts[-1]}
     table = field_table(source, options, together, field, columns=times, file=together)
-    table.format, table.row_id = first.format, len(table.names) - 1
+    table.format, table.order, table.row_id = first.format, order, len(table.names) - 1
     table.kinds = [Kind.NUMBER] * table.row_id + [Kind.ANNOTATION]
     return table

@@ -91,7 +91,12 @@ def _shape_of_given(grid: Map, init: Array, components: PrincipalComponents) -> 
 
 def _check_memory(nodes: int, features: int, training: Training) -> None:
     limits.check(nodes, limits.NODES, "nodes")
-    copies = 8 + thread_count() + training.restarts * (1 + training.snapshots / 2)
+    copies = (
+        8
+        + 9 * training.is_refined
+        + thread_count()
+        + training.restarts * (1 + training.snapshots / 2)
+    )
     what = f"A map of {nodes:,} nodes and {features:,} features"
     limits.check_memory(8 * nodes * (features + 8) * copies, what, "Choose a smaller map.size.")
 

@@ -1,5 +1,7 @@
 """The card that this process uses."""
 
+import os
+import shutil
 import threading
 from functools import cache
 from typing import Any
@@ -13,6 +15,7 @@ from somcli.errors import InputError, option
 # Triton's interpreter runs the same kernels on the CPU, slowly, for tests.
 INTERPRETED = triton.knobs.runtime.interpret
 _INTERPRETER_MEMORY = 1 << 30
+_LEAST_CAPABILITY = (8, 0)
 
 launching = threading.Lock()  # Triton does not promise that threads can launch side by side
 _taken = [torch.device("cpu")]
@@ -26,8 +29,20 @@ def take_card(rank: int) -> None:
             "PyTorch sees no NVIDIA card. Check nvidia-smi and that this PyTorch is "
             f"a CUDA build, or leave out {option('device')}."
         )
-    _taken[0] = torch.device("cuda", rank % torch.cuda.device_count())
-    torch.cuda.set_device(_taken[0])
+    device = torch.device("cuda", rank % torch.cuda.device_count())
+    if (capability := torch.cuda.get_device_capability(device)) < _LEAST_CAPABILITY:
+        raise InputError(
+            f"{torch.cuda.get_device_name(device)} has the compute capability "
+            f"{capability[0]}.{capability[1]}, and Triton needs 8.0, as from the A100 on. "
+            f"Leave out {option('device')}."
+        )
+    if not any(map(shutil.which, [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"])):
+        raise InputError(
+            "Triton needs a C compiler to launch its kernels. Install gcc or clang, name one in "
+            f"$CC, or leave out {option('device')}."
+        )
+    _taken[0] = device
+    torch.cuda.set_device(device)
 
 
 def card() -> Any:

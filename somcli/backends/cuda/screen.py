@@ -44,10 +44,10 @@ class Screen:
         lengths, width = moved.norm(dim=1), self._offsets.shape[2]
         halves = (moved * (RANGE / lengths)[:, None]).half()
         halves = torch.nn.functional.pad(halves, (0, width - moved.shape[1]))
-        precision = torch.get_float32_matmul_precision()
-        torch.set_float32_matmul_precision("highest")  # the bound allows for nothing coarser
-        lower = self._centres @ moved.T
-        torch.set_float32_matmul_precision(precision)
+        # The bound allows for nothing coarser than float32, whatever the caller lets PyTorch do.
+        is_coarse = torch.backends.cuda.matmul.fp32_precision == "tf32"
+        kind = torch.float64 if is_coarse else torch.float32
+        lower = (self._centres.to(kind) @ moved.to(kind).T).float()
         thresholds = torch.empty_like(lengths)
         screen[(triton.cdiv(len(rows), _ROWS),)](
             *(
@@ -61,6 +61,7 @@ class Screen:
                 *lower.shape[::-1],
             ),
             *(width, min(width, 64), _ROWS, TILE, ranks > 1),
+            enable_fp_fusion=True,
         )
         return (
             lower > thresholds.where((lengths > 1e-12) & (lengths < 1e18), math.inf)

@@ -77,6 +77,7 @@ class CudaSearch(Search):
             *(rows, self._columns, self._numbers, pair_rows, blocks, measures, winners),
             *(len(pair_rows), rows.shape[1], self._columns.shape[1], FLAT),
             *(self.metric.code, _RECHECKED_ROWS, TILE, ranks),
+            enable_fp_fusion=True,
         )
         pair_rows, nearest = pair_rows.expand(ranks, -1).ravel(), []
         for rank in range(ranks):  # the least is the same in any order, so runs repeat

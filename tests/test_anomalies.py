@@ -167,3 +167,12 @@ def test_init_proposes_and_its_config_trains(shell, rng):
     assert "# categorical: [region, rating]" in text
     shell("train", shell.write("config.yaml", text))
     assert "region=3" in somcli.load("som.h5").features
+
+
+def test_the_promise_holds_for_each_count_of_gaps(rng):
+    def make(rows):
+        return np.where(rng.random((rows, 6)) < 0.4, np.nan, rng.normal(size=(rows, 6)))
+
+    found = somcli.train(make(6000)).map(make(40_000))
+    rates = [found.anomaly[found.missing == count].mean() for count in range(1, 5)]
+    assert 0.003 < min(rates) < max(rates) < 0.025

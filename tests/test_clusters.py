@@ -55,7 +55,7 @@ def test_a_stray_row_is_no_cluster(k, rng):
     rows = rng.normal(size=(400, 3))
     rows[7] = 14
     found, how = clustered(rows, k)
-    assert np.bincount(found).min() > 5
+    assert np.bincount(found).min() > 15
     assert how["weak"] or k is None
 
 
@@ -122,5 +122,15 @@ def test_names_merge_clusters_and_reach_every_table(customers, shell):
         "small",
     ]
     assert "Cluster 1 (small)" in shell("describe", "data.csv").stdout
+    shell(
+        "cluster",
+        "-k",
+        3,
+        "--rename",
+        shell.write("odd.csv", "cluster,name\n0,1\n"),
+        "-o",
+        "odd.h5",
+    )
+    assert somcli.load("odd.h5").clusters.names == ["1", "cluster 1", "2"]
     shell.write("wrong.csv", "cluster,name\n7,x\n")
     assert "from 0 to 1" in shell.refusal("cluster", "--rename", "wrong.csv")

@@ -108,3 +108,11 @@ def test_the_model_stays_small_with_many_features_and_classes(shell, rng):
 def test_scikit_learns_checks(name):
     results = check_estimator(getattr(somcli, name)(), on_fail=None)
     assert [result["check_name"] for result in results if result["status"] == "failed"] == []
+
+
+def test_a_targets_codes_are_refused_and_its_wild_values_left_out(rng):
+    frame, roles = surface(rng, 1000), {"input": {"columns": list("abc"), "target": "z"}}
+    with pytest.raises(somcli.InputError, match="-999 in 'z'"):
+        somcli.train(frame.assign(z=frame.z.mask(frame.index < 30, -999)), roles)
+    model = somcli.train(frame.assign(z=frame.z.mask(frame.index < 1, 1e20)), roles)
+    assert model.score(frame)["rmse"] < 0.6

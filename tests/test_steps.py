@@ -254,3 +254,29 @@ def test_a_derived_column_beside_a_field(weather):
     names, values = values_read(weather.u, derive={"m": "month(time)"})
     assert names[-1] == "m"
     assert np.array_equal(values[:, -1], weather.time.dt.month)
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%dT%H:%M:%S", "%Y/%m/%d %H:%M", None])
+@pytest.mark.parametrize(
+    "test", ['< "2020-01-02 12:00"', '== "2020-01-02 12:00"', '<= "2020-01-02"']
+)
+def test_dates_compare_as_times_however_they_are_spelled(test, spelling, rng):
+    frame = pd.DataFrame(
+        {"time": pd.date_range("2020-01-01", periods=99, freq="h"), "a": rng.random(99)}
+    )
+    data = frame.assign(time=frame.time.dt.strftime(spelling)) if spelling else frame
+    where = f"time {test} and month(time) == month('2020-01-31')"
+    assert somcli.train(data, {"input": {"where": where}}).rows == len(frame.query(f"time {test}"))
+
+
+@pytest.mark.parametrize("where", ["a == 1152921504606846981", "code > a"])
+def test_a_comparison_that_cannot_be_right_is_refused(where):
+    with pytest.raises(InputError, match=r"input\.where: cannot read"):
+        somcli.train(TABLE, {"input": {"where": where}})
+
+
+def test_a_lacking_layer_under_a_window(sites):
+    layers = {"spectrum": {"columns": ["nm_*"]}, "site": {"columns": ["depth", "soil"]}}
+    model = somcli.train(sites, {"input": {"layers": layers, "window": {"rows": 3}}})
+    found = model.map(sites.filter(like="nm_"), reading={"without": ["site"]})
+    assert (found.node.min() >= 0, set(found.missing)) == (True, {2})

@@ -91,3 +91,9 @@ def test_transitions_cross_no_gap_and_no_files_end(options, days, shell):
     counts = steps.groupby(["cluster", "to"]).size() * (1 + ("data.csv" in options))
     assert np.array_equal(found[["from", "to", "count"]], counts.reset_index())
     np.testing.assert_allclose(found.share, counts / counts.groupby("cluster").transform("sum"))
+
+
+def test_transitions_in_a_calendar_of_360_days(rng):
+    time = xr.date_range("2001-01-01", periods=90, calendar="360_day").delete(70)
+    field = xr.DataArray(rng.random((89, 2, 2)), {"time": time, "y": [1, 2], "x": [1, 2]}, name="u")
+    assert somcli.train(field).transitions(field)["count"].sum() == 87

@@ -77,3 +77,15 @@ def test_starting_from_a_model_keeps_its_scaling(frame, shell):
     for start in old, "old.h5":
         assert np.array_equal(started(start).map(rows).node, nodes)
     assert not np.array_equal(started(old, scale="zscore").map(rows).node, nodes)
+
+
+def test_wild_cells_codes_and_noisier_targets_in_new_rows(frame, rng):
+    old, new = somcli.train(frame[:3000], {"input": ROLES}), frame[3000:].reset_index(drop=True)
+    for count in 1, 300:
+        newer = old.update(new[:count].assign(b=lambda rows: rows.b.mask(rows.index == 0, 1e20)))
+        assert np.abs(newer.weights - old.weights)[..., 1].max() < frame.b.std() / 4
+    with pytest.raises(somcli.InputError, match="-9999 in 'a'"):
+        old.update(new.assign(a=new.a.mask(new.index < 10, -9999)))
+    noisy = frame.assign(y=frame.y + rng.normal(0, 30, len(frame)))
+    found = old.update(noisy[:3000]).update(noisy[:3000]).map(noisy[3000:])
+    assert np.mean(np.abs(found.estimate - noisy.y[3000:]) < found.estimate_spread) > 0.5

@@ -27,7 +27,7 @@ def verdict_on(model: MapData, block: Selected, rows: RowBlock, distance: Array)
     if not (block.extent.has_missing or block.categories or len(wild_rows)):
         return Verdict(distance, ~(distance <= limits.complete), np.zeros(len(distance), np.int32))
     missing, distance = pipeline.missing_in(dense(rows)), distance.copy()
-    anomaly = ~(distance <= np.where(missing > 0, limits.incomplete, limits.complete))
+    anomaly = ~(distance <= limits.for_rows(missing))
     anomaly |= missing > limits.most_missing
     anomaly[wild_rows] = True
     np.hypot.at(distance, wild_rows, excess)
@@ -45,7 +45,7 @@ def wild_excess(model: MapData, block: Selected) -> tuple[Array, Array, Array]:
     if not len(rows):
         return rows, columns, np.empty(0)
     offsets = dense(block.transformed)[rows, columns] - pipeline.offset[columns]
-    least = 2 * max(model.thresholds[:2])
+    least = 2 * max([model.anomaly_threshold, *dict(model.thresholds.incomplete).values()])
     return rows, columns, np.maximum(np.abs(offsets) * pipeline.factor[columns], least)
 
 

@@ -28,6 +28,11 @@ def renamed(clusters: Clusters, given: Any) -> Clusters:
             if seen.setdefault(int(number), word) != word:
                 raise InputError(f"Cluster {key} is given two names. Keep one.")
             names[int(number)] = word
+    # A cluster that was never named must not merge with one that is named like its number.
+    names = [
+        f"cluster {at}" if at not in seen and name == str(at) and name in seen.values() else name
+        for at, name in enumerate(names)
+    ]
     numbers = positions(list(dict.fromkeys(names)))
     of_node = np.array([numbers[name] for name in names], np.int32)[clusters.of_node]
     return Clusters(of_node, clusters.how | {"k": len(numbers)}, list(numbers))

@@ -194,7 +194,7 @@ def read_map(path: str, topology: str | None, wrap: str, names: list[str] | None
         rows=0,
         quantization_error=math.nan,
         topographic_error=math.nan,
-        thresholds=Thresholds(math.inf, math.inf),
+        thresholds=Thresholds(math.inf),
         largest_value=float(np.abs(weights).max()),
         provenance=Provenance(imported_from=Path(path).name, files=(Path(path).resolve(),)),
     )

@@ -156,6 +156,10 @@ def joined_to(
             blocks, keys.places_of(cells for _, cells in blocks), strict=True
         )
     ]
-    if not any((part.units >= 0).any() for part in parts):
+    if not (matched := sum(int(np.sum(part.units >= 0)) for part in parts)):
         raise InputError(f"No row of {table.source} has the id or the date of a mapped row.")
+    total = sum(len(part.units) for part in parts)
+    log.info(
+        f"{matched:,} of the {total:,} joined rows match one of {len(units) - 1:,} mapped rows."
+    )
     return Gathered(columns, parts, own.files)

@@ -3,7 +3,7 @@
 An eigenvector of the graph puts its nodes in order. Along that order, the links that cross each
 place are a flow, which in one cluster of any shape rises once and falls once. Where it dips
 further than chance explains, the graph is cut, and each side is searched again. The constants were
-chosen together on sixty labelled, single-cluster and lopsided data sets.
+chosen together on about a hundred labelled, single-cluster and lopsided data sets.
 """
 
 from typing import Any, NamedTuple
@@ -16,11 +16,11 @@ from somcli.core.arrays import Array, principal_axes
 from somcli.model.links import Links
 
 _MOST_NODES, _VECTORS = 200, 5  # after coarsening; eigenvectors that are tried
-_OWN_FLOW = 0.55  # within a node, for each of its rows
-_DIP = 0.9  # of the lower of the peaks on either side, which the flow must stay under
+_OWN_FLOW = 0.75  # within a node, for each of its rows
+_DIP = 0.92  # of the lower of the peaks on either side, which the flow must stay under
 _CHANCE, _CHANCE_BY_LENGTH = 2.0, 0.28  # standard deviations; more where there is more to search
-_NARROW = 2.7  # a flow only a few nodes wide also varies with where those nodes happen to lie
-_LEAST_ROWS, _LEAST_FLOW = 3, 0.03
+_NARROW = 7.0  # a flow only a few nodes wide also varies with where those nodes happen to lie
+_LEAST_ROWS, _LEAST_SHARE, _LEAST_FLOW = 3, 0.05, 0.03
 _BY_SIZE = 1.45  # the power by which a cut costs more for a small side
 _CLEAR, _NEAR_MISS = 0.6, 1.1
 MOST_CLUSTERS = 100
@@ -110,7 +110,7 @@ def _divided(graph: _Graph, least: int, few: float) -> tuple[list[Array], list[_
 
 
 def _best_cut(graph: _Graph, nodes: Array, few: float) -> _Cut | None:
-    """A side with under `few` rows is only strays, and is cut off last of all."""
+    """With no valley before it, a side of under `few` rows is only strays, and is cut last."""
     if len(nodes) < 2:
         return None
     links, rows, own = graph.links[np.ix_(nodes, nodes)], graph.rows[nodes], graph.densest[nodes]
@@ -119,6 +119,7 @@ def _best_cut(graph: _Graph, nodes: Array, few: float) -> _Cut | None:
     # The constant vector tells nothing, so its eigenvalue is raised past all the others.
     laplacian += (2 * (degrees / rows).max() + 1) / total / roots / roots[:, None]
     vectors = np.linalg.eigh(laplacian)[1][:, : min(_VECTORS, len(nodes) - 1)]
+    few = max(few, _LEAST_SHARE * total) if len(nodes) == len(graph.rows) else few
     node_rows, cuts = (rows @ np.sqrt(own) / total) ** 2, []
     if degrees.sum() < 1e-3 * total:  # with no links to go by, the nodes' own places must do
         centred = (
@@ -136,10 +137,14 @@ def _best_cut(graph: _Graph, nodes: Array, few: float) -> _Cut | None:
         smaller = np.minimum(before, total - before).clip(1e-300)
         chance = _CHANCE + _CHANCE_BY_LENGTH * np.log1p(smaller / peak)
         at_most = (np.sqrt(flow) + chance / 2) ** 2  # the root of a count deviates by a half
-        doubt = at_most / (_DIP * peak) * (1 + _NARROW * node_rows / peak * np.sqrt(flow / peak))
+        doubt = (
+            at_most
+            / (_DIP * peak)
+            * (1 + _NARROW * (node_rows / peak) ** 1.5 * (flow / peak) ** 0.75)
+        )
         sums = np.cumsum(graph.sums[nodes[order]], axis=0)
         cost = _cost(flow, before, total - before, sums[:-1], sums[-1] - sums[:-1])
-        cost[smaller < 0.99 * few] *= 1e30
+        cost[(smaller < 0.99 * few) & (doubt >= 1)] *= 1e30
         at = int(np.lexsort((cost, doubt >= 1))[0])
         sides = nodes[order[: at + 1]], nodes[order[at + 1 :]]
         depth = float(1 - flow[at] / peak[at])

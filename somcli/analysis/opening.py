@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -58,23 +59,32 @@ def prepared(
     model: MapData, sources: Iterable[Source], given: Mapping[str, Any]
 ) -> Iterator[Source]:
     pipeline, lacking = model.pipeline, given.get("without") or ()
-    blank: dict[str, str | None] = {}
+    lacked: set[str] = set()
     for layer in [lacking] if isinstance(lacking, str) else lacking:
         if not pipeline.layers:
             raise InputError(f"{option('without')} names a layer, and this map has none.")
         check_choice(layer, pipeline.layers)
-        blank |= dict.fromkeys(pipeline.layers[layer])
-    plain = {*pipeline.columns.numeric, *pipeline.columns.categorical} - blank.keys()
-    needed = [*plain, *pipeline.preparation.windowed]
+        lacked.update(pipeline.layers[layer])
+    plain = [
+        *(pipeline.preparation.windowed or pipeline.columns.numeric),
+        *pipeline.columns.categorical,
+    ]
+    # A window's statistics are named after their column.
+    owners = (
+        {name.rpartition("_")[0] for name in lacked} if pipeline.preparation.windowed else set()
+    )
+    blank = [name for name in plain if name in lacked or name in owners]
+    if blank == plain and lacked:
+        raise InputError(f"{option('without')} names every layer, which leaves nothing to map by.")
+    needed = [name for name in plain if name not in blank]
     notes: Sequence[str] = ()
     for raw, missing in sources:
         if raw.notes and raw.notes != notes:
             log.info(f"{raw.source}: read as {', '.join(raw.notes)}.")
         notes = raw.notes
         table = pipeline.preparation.applied(
-            raw, model.config.input, pipeline.field, missing, needed
+            raw, model.config.input, pipeline.field, missing, needed, blank
         )
-        table = with_columns(table, blank, missing, option("without")) if blank else table
         _check_layers(pipeline.layers, table)
         yield Source(with_rows(table, given.get("where"), missing, option("where")), missing)
 
@@ -95,7 +105,7 @@ def having(sources: Iterable[Source], name: str | None, key: str) -> Iterator[So
     """With a column of this name, which is taken as an expression where a table has none."""
     for table, missing in sources:
         is_column = name in (None, "file") or table.find(name or "") is not None
-        if name and not is_column and not name.replace(" ", "_").isidentifier():
+        if name and not is_column and not re.fullmatch(r"(?!not )[\w ]+", name):
             yield Source(with_columns(table, {name: name}, missing, key), missing)
         else:
             yield Source(table, missing)

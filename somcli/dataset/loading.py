@@ -19,7 +19,7 @@ from somcli.dataset.ingest import Census, Ingester
 from somcli.dataset.spool import Spool
 from somcli.errors import InputError
 from somcli.features.categories import Coded
-from somcli.features.fitting import estimated_logicles, fit_pipeline, transform_for
+from somcli.features.fitting import estimated_logicles, fit_pipeline, transform_for, with_new_fences
 from somcli.features.matching import Columns
 from somcli.features.moments import mean_and_deviation
 from somcli.features.outliers import fence_reach
@@ -48,13 +48,14 @@ def load_dataset(
     borrowed: Array | None = None,
     *,
     checksums: bool = False,
-    earlier: Pipeline | None = None,
+    start: tuple[Pipeline, Array] | None = None,
 ) -> tuple[Dataset, Table]:
     """With the first table, by which the columns are chosen.
 
-    An `earlier` pipeline is kept, and not fitted again, if the tables have its columns.
+    `start` is an earlier map's pipeline and scaled weights. That pipeline is kept, and not fitted
+    again, if the tables have its columns.
     """
-    source = config.input
+    source, earlier = config.input, start[0] if start else None
     known = (earlier.preparation, earlier.field) if earlier else None
     preparation, roles, rest = for_training(tables, source, known)
     if (first := next(rest)).sparse:
@@ -85,6 +86,8 @@ def load_dataset(
         transform = replace(transform, logicle=late.logicle)
         ends = np.where(used, late.forward(np.where(used, values.extent[:2], 0)), values.extent[:2])
         values = values.through(late.forward, Extent(ends[0], ends[1], census.extent.has_missing))
+    if start and earlier and not first.sparse:
+        earlier = with_new_fences(earlier, start[1], values, source)
     is_angular = config.training.metric.is_angular
     pipeline = earlier or replace(
         fit_pipeline(first, source, columns, transform, values, keeps_origin=is_angular),

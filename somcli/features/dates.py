@@ -1,5 +1,7 @@
 """Dates as text with the year first, which any calendar can be written in."""
 
+import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,11 +13,15 @@ from somcli.errors import InputError
 
 _PLACES = {"year": (0, 4), "month": (5, 7), "day": (8, 10), "hour": (11, 13)}
 DATE_PARTS = (*_PLACES, "season")
+_EARLIEST = "0000-01-01 00:00:00"
+DATE = re.compile(r"\d{4}[-/]\d\d([-/]\d\d([ T]\d\d:\d\d(:\d\d)?)?)?")
 _SEASONS = ("DJF", "MAM", "JJA", "SON")
 
 
 def date_part(dates: Any, part: str) -> Any:
     """An Arrow array of float64, or of text for the season. A date with no time has the hour 0."""
+    if isinstance(dates, pa.Scalar):
+        return date_part(pa.array([dates.as_py()], pa.string()), part)[0]
     if part == "season":
         quarters = pc.floor(pc.divide(date_part(dates, "month"), 3)).cast(pa.int8())
         return pa.array([*_SEASONS, _SEASONS[0]]).take(quarters)
@@ -33,19 +39,30 @@ def date_part(dates: Any, part: str) -> Any:
     raise InputError(f"{cell[:40]!r} has no {part}. Write dates as 2024-03-31 or 2024-03-31 14:05.")
 
 
+def comparable(dates: Any) -> Any:
+    """Spelled alike and filled up to the second, so that the order of text is that of time."""
+    cells = pc.utf8_slice_codeunits(dates, 0, len(_EARLIEST))
+    cells = pc.replace_substring(pc.replace_substring(cells, "/", "-"), "T", " ")
+    endings = pa.array([_EARLIEST[length:] for length in range(len(_EARLIEST) + 1)])
+    lengths = pc.utf8_length(cells)
+    ending = endings[lengths.as_py()] if isinstance(lengths, pa.Scalar) else endings.take(lengths)
+    return pc.binary_join_element_wise(cells, ending, "")
+
+
 def moments_of(times: Any) -> Array:
     """Numbers as they are, and dates as seconds; NaN for none."""
     if pa.types.is_timestamp(times.type):
         times = times.cast(pa.timestamp(times.type.unit))
     cells = times.cast(pa.string())
     cells = pc.if_else(pc.equal(cells, ""), None, cells)
-    for kind in pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC"):
-        try:
-            read = cells.cast(kind)
-        except pa.ArrowInvalid as error:
-            problem = str(error).partition("\n")[0][:120]
-        else:
-            if kind == pa.float64():
-                return np.asarray(read, float)
-            return np.asarray(read.cast(pa.int64()).cast(pa.float64(), safe=False), float) / 1e6
-    raise InputError(f"Times are numbers, or dates such as 2024-03-31 14:05:00. {problem}.")
+    with suppress(pa.ArrowInvalid):
+        return np.asarray(cells.cast(pa.float64()), float)
+    year, month, day = (np.asarray(date_part(cells, part), float) for part in DATE_PARTS[:3])
+    for text, zone in (cells, None), (cells, "UTC"), (comparable(cells), None):
+        with suppress(pa.ArrowInvalid):
+            ticks = text.cast(pa.timestamp("us", zone)).cast(pa.int64())
+            return np.asarray(ticks.cast(pa.float64(), safe=False), float) / 1e6
+    if np.nanmax(day) > 30 or not np.any((month == 2) & (day > 28)):
+        raise InputError("Times are numbers, or dates such as 2024-03-31 14:05:00.")
+    # Only the 360-day calendar of climate models has such days in February.
+    return ((year * 360 + month * 30 + day) * 24 + np.asarray(date_part(cells, "hour"))) * 3600

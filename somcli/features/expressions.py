@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 
 from somcli.config.values import ConfigError
 from somcli.errors import suggest
-from somcli.features.dates import DATE_PARTS, date_part
-from somcli.io.cells import as_text
+from somcli.features.dates import DATE, DATE_PARTS, comparable, date_part
 
 NUMBER, TEXT, TRUTH = "a number", "text", "a condition"
 _LONGEST = 4000  # characters
@@ -103,6 +102,12 @@ def _defined(values: Any) -> Any:
     return pc.if_else(pc.is_nan(values), None, values)
 
 
+def _as_date(must_be_one: bool, cells: Any) -> Any:
+    if must_be_one:
+        date_part(cells, "year")
+    return comparable(cells)
+
+
 class _Compiler:
     def __init__(self, resolve: Resolve) -> None:
         self._resolve = resolve
@@ -122,6 +127,8 @@ class _Compiler:
             case ast.Constant(bool() as flag):
                 return constant(flag, TRUTH)
             case ast.Constant(int() | float() as number):
+                if isinstance(number, int) and number > 2**53:
+                    raise SyntaxError("so long a number is not exact; put an id in quotes")
                 return constant(float(number), NUMBER)
             case ast.Constant(str() as words):
                 return constant(words, TEXT)
@@ -155,6 +162,11 @@ class _Compiler:
         kind = TEXT if (left or self(guide or a)).type == TEXT else NUMBER
         sides = [left if left and left.type == kind else self(a, kind)]
         sides += [self(other, kind) for other in others]
+        if guide is None and len({self(side).type == TEXT for side in (a, *others)}) > 1:
+            raise SyntaxError("it compares a column of text with one of numbers")
+        if any(isinstance(s, ast.Constant) and DATE.fullmatch(str(s.value)) for s in (a, *others)):
+            is_ordered = isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE)
+            sides = [_applied(TEXT, partial(_as_date, is_ordered), side) for side in sides]
         first, *rest = (_applied(kind, _defined, s) if kind == NUMBER else s for s in sides)
         tests = [_applied(TRUTH, _OPERATORS.get(type(operator), pc.equal), first, s) for s in rest]
         either = reduce(partial(_applied, TRUTH, pc.or_kleene), tests or [constant(False, TRUTH)])
@@ -169,5 +181,5 @@ class _Compiler:
             return _applied(TRUTH, partial(pc.is_null, nan_is_null=True), self(arguments[0]))
         if name in DATE_PARTS:
             kind, dates = TEXT if name == "season" else NUMBER, self(arguments[0], TEXT)
-            return _applied(kind, lambda cells: date_part(as_text(cells), name), dates)
+            return _applied(kind, partial(date_part, part=name), dates)
         return _applied(NUMBER, (_OF_ONE | _OF_TWO)[name], *(self(a, NUMBER) for a in arguments))

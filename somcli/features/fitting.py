@@ -16,7 +16,13 @@ from somcli.features import logicle
 from somcli.features.groups import in_one_unit, layers_of
 from somcli.features.matching import Columns
 from somcli.features.moments import mean_and_deviation, quartiles, quiet_origin
-from somcli.features.outliers import find_outliers, is_wild, refuse_codes
+from somcli.features.outliers import (
+    Outliers,
+    beyond_the_nodes,
+    find_outliers,
+    is_wild,
+    refuse_codes,
+)
 from somcli.features.pipeline import Pipeline
 from somcli.features.roles import chosen_among
 from somcli.features.selection import Extent
@@ -77,15 +83,9 @@ def fit_pipeline(
     seeks_codes = config.missing is UNSAID and not (table.sparse or table.channels)
     if is_auto or seeks_codes:
         outliers = find_outliers(values, groups)
-        refuse_codes(
-            (transform.of(np.array([at])).backward(np.array([value]))[0], names[at])
-            for at, value, _ in (outliers.codes if seeks_codes else ())
-        )
+        _report(outliers, names, transform, codes=seeks_codes, wild=is_auto)
         if is_auto and outliers.wild_cells.any():
             usual, values = outliers.usual, _without_wild(values, outliers.usual)
-            cells = zip(names, outliers.wild_cells, strict=True)
-            found = listing((f"{name} ({count:,})" for name, count in cells if count), 5)
-            log.warning(f"Wild cells count as missing, and their rows as anomalies: {found}.")
     low, high = np.where(used, values.extent[:2], 0)
     values = values._replace(extent=Extent(low, high, False))
     offset, spread = _offset_and_spread(config.scale, values, table.sparse, keeps_origin)
@@ -125,6 +125,40 @@ def fit_pipeline(
         None if np.isnan(usual[:, used]).all() else usual[:, used],
         layers,
     )
+
+
+def with_new_fences(
+    pipeline: Pipeline, nodes: Array, values: TrainingValues, config: Input
+) -> Pipeline:
+    """An earlier map's pipeline, which now also knows the new rows' wild cells."""
+    count, is_auto = len(pipeline.columns.numeric), config.scale == "auto"
+    ends = np.array([nodes.min(axis=0), nodes.max(axis=0)])[:, :count]
+    ends = np.array([np.minimum(ends[0], -2), np.maximum(ends[1], 2)]) if is_auto else ends
+    ends = ends / pipeline.factor[:count] + pipeline.offset[:count]
+    known = np.full(ends.shape, np.nan) if pipeline.usual is None else pipeline.usual
+    outliers = beyond_the_nodes(values, np.where(np.isnan(known), ends, np.nan))
+    _report(
+        outliers,
+        pipeline.columns.numeric,
+        pipeline.transform,
+        codes=config.missing is UNSAID,
+        wild=is_auto,
+    )
+    is_fenced = is_auto and outliers.wild_cells.any()
+    return replace(pipeline, usual=np.fmin(known, outliers.usual)) if is_fenced else pipeline
+
+
+def _report(
+    outliers: Outliers, names: list[str], transform: Transform, *, codes: bool, wild: bool
+) -> None:
+    refuse_codes(
+        (transform.of(np.array([at])).backward(np.array([value]))[0], names[at])
+        for at, value, _ in (outliers.codes if codes else ())
+    )
+    if wild and outliers.wild_cells.any():
+        cells = zip(names, outliers.wild_cells, strict=True)
+        found = listing((f"{name} ({count:,})" for name, count in cells if count), 5)
+        log.warning(f"Wild cells count as missing, and their rows as anomalies: {found}.")
 
 
 def _without_wild(values: TrainingValues, usual: Array) -> TrainingValues:

@@ -12,7 +12,7 @@ from somcli.errors import listing
 from somcli.features.values import TrainingValues
 
 # Gaps, as multiples of the span from the lower quartile of the distinct values up to the gap.
-_CODE_GAP, _CODE_GAP_AMONG_FEW, _WILD_GAP = 1.2, 4, 8
+_CODE_GAP, _CODE_GAP_AMONG_FEW, _WILD_GAP, _VAST_GAP = 1.2, 4, 8, 1000
 _FEW_DISTINCT, _MOST_REPEATS, _LEAST_ROWS = 20, 5, 10
 _FENCE = 4  # times a column's usual range, beyond its ends
 _SAMPLE_ROWS, _SAMPLE_VALUES = 2048, 2**17
@@ -93,6 +93,21 @@ def find_outliers(values: TrainingValues, groups: Sequence[Array]) -> Outliers:
     return found
 
 
+def beyond_the_nodes(values: TrainingValues, usual: Array) -> Outliers:
+    """For new rows, which may be too few to judge by themselves. `usual` is a map's range."""
+    found = Outliers(np.full(usual.shape, np.nan), np.zeros(usual.shape[1], int), [])
+    ends = np.where(values.used, values.extent[:2], np.nan)
+    for at in np.flatnonzero(is_wild(ends, usual).any(axis=0)).tolist():
+        columns = (dense(read())[:, at] for read in values.blocks)
+        far = values.communicator.gather([own[is_wild(own, usual[:, at])] for own in columns])
+        distinct, counts = np.unique(np.concatenate(far), return_counts=True)
+        if counts.max() > _MOST_REPEATS and 2 * counts.max() >= counts.sum():
+            found.codes.append(Code(at, float(distinct[counts.argmax()]), int(counts.max())))
+        elif counts.sum() <= max(_MOST_REPEATS, values.rows // 50):
+            found.usual[:, at], found.wild_cells[at] = usual[:, at], counts.sum()
+    return found
+
+
 def _has_wide_gap(sample: Array) -> Array:
     gaps = np.nan_to_num(np.diff(np.sort(sample.T, axis=1), axis=1))
     return (4 * gaps.max(axis=1, initial=0) > gaps.sum(axis=1)) & ((gaps > 0).sum(axis=1) > 1)
@@ -109,8 +124,11 @@ def _gaps(distinct: Array) -> list[tuple[int, float]]:
 
 def _first_doubt(distinct: Array, counts: Array) -> float:
     """The greatest value of a sample that is surely ordinary."""
-    for at, _ in _gaps(distinct):
+    for at, width in _gaps(distinct):
         beyond = counts[at + 1 :]
+        # In a column that is mostly one value, such as counts, the few others scatter widely.
+        if counts[: at + 1].max() > 0.8 * counts.sum() and width < _VAST_GAP and beyond.max() < 3:
+            continue
         if 3 * beyond.max() >= beyond.sum() or 10 * beyond.sum() <= counts.sum() + 30:
             return float(distinct[at])
     return float(distinct[-1])
@@ -118,7 +136,7 @@ def _first_doubt(distinct: Array, counts: Array) -> float:
 
 def _judge(values: TrainingValues, columns: Array, ordinary: Array, found: Outliers) -> None:
     def far_cells(read: Callable[[], Array]) -> Array:
-        cells = dense(read())[:, columns]
+        cells = dense(read()).take(columns, axis=1)
         rows, places = np.nonzero((cells < ordinary[0]) | (cells > ordinary[-1]))
         pairs = cells[rows, places].astype(float) + 1j * columns[places]
         return np.stack(np.unique(pairs, return_counts=True))

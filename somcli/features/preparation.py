@@ -26,6 +26,7 @@ class Preparation:
         grid: Field | None,
         missing: Sequence[str],
         needed: Sequence[str] | None = None,
+        blank: Sequence[str] = (),
     ) -> Table:
         """A derived column that is not `needed` is left out where the table cannot give it."""
         if grid and self.monthly_means is not None:
@@ -34,6 +35,8 @@ class Preparation:
             table = Anomalies(table, missing, grid, self.monthly_means)
         if config.derive:
             table = with_columns(table, config.derive, missing, "input.derive", needed)
+        if blank:
+            table = with_columns(table, dict.fromkeys(blank), missing, "without")
         if config.window and self.windowed:
             from somcli.features.windows import Windowed
 
@@ -93,10 +96,10 @@ def for_training(
         }
         columns = [name for name in roles.columns if name not in beyond]
         roles = replace(roles, columns=columns, left_out=roles.left_out | beyond)
-    if config.missing is UNSAID and not (first.sparse or first.channels or first.field):
-        # Arithmetic would hide a code for a missing value, so it is sought before that.
+    if config.missing is UNSAID and not (known or first.sparse or first.channels or first.field):
+        # Codes for a missing value are sought in the targets too, and before arithmetic hides them.
         inputs: list[str] = getattr(plain, "inputs_of", lambda names: [])(roles.columns)
-        roles = replace(roles, inputs=inputs + roles.columns * bool(config.window))
+        roles = replace(roles, inputs=roles.targets + inputs + roles.columns * bool(config.window))
     if config.window:
         from somcli.features.windows import suffixes_of
 

@@ -32,7 +32,7 @@ class Roles:
     label: str | None = None
     weight: str | None = None
     targets: list[str] = field(default_factory=list)
-    inputs: list[str] = field(default_factory=list)  # that features are worked out from
+    inputs: list[str] = field(default_factory=list)  # other columns in which codes are sought
     watched: list[str] = field(default_factory=list)  # left out as text, on their first rows
 
 

@@ -40,7 +40,7 @@ def open_table(path: str, options: Reading) -> Table:
     table.kinds = [
         Kind.ANNOTATION if _RECORDS.fullmatch(channel) else Kind.NUMBER for channel in channels
     ]
-    table.has_spillover = bool(_spillover(keys))
+    table.has_spillover = bool(_spillover(keys)[0])
     return table
 
 
@@ -136,15 +136,17 @@ def _names(channels: list[str], markers: list[str]) -> list[str]:
     return [m if times[m] == 1 or m == c else f"{m} {c}" for c, m in pairs]
 
 
-def _spillover(keys: dict[str, str]) -> str:
-    return next(filter(None, map(keys.get, ("$SPILLOVER", "SPILL", "$SPILL", "SPILLOVER"))), "")
+def _spillover(keys: dict[str, str]) -> tuple[list[str], list[str]]:
+    """The channels, and the matrix by rows: seen = true @ spill. None unless it is whole."""
+    text = next(filter(None, map(keys.get, ("$SPILLOVER", "SPILL", "$SPILL", "SPILLOVER"))), "0")
+    count, *words = (word.strip() for word in text.split(","))
+    size = int(count) if count.isdigit() else 0
+    return (words[:size], words[size:]) if len(words) == size + size**2 else ([], [])
 
 
 def _compensate(path: str, events: Array, channels: list[str], keys: dict[str, str]) -> None:
-    """The keyword holds a count, the channels, and the matrix by rows: seen = true @ spill."""
-    count, *words = (word.strip() for word in (_spillover(keys) or "0").split(","))
-    names, numbers = words[: int(count)], words[int(count) :]
-    if not names or len(numbers) != len(names) ** 2:
+    names, numbers = _spillover(keys)
+    if not names:
         raise InputError(f"{path} has no whole spillover matrix. Remove input.compensate.")
     places = {str(at + 1): at for at in range(len(channels))}
     places |= {channel: at for at, channel in enumerate(channels)}

@@ -53,6 +53,7 @@ class Target(NamedTuple):
         usual = (
             (np.median(each) or each.mean()) if known.any() else np.ma.masked_invalid(mean).var()
         )
+        usual = usual if counts.sum() > 1 else math.inf
         variance = (squares + _PRIOR_ROWS * (usual or 0)) / (rows - 1 + _PRIOR_ROWS)
         return cls(column, mean, spread, counts, np.sqrt(variance * (1 + 1 / rows)))
 
@@ -67,8 +68,12 @@ class Thresholds(NamedTuple):
     """A row is an anomaly beyond its distance, or if it lacks more columns than the most."""
 
     complete: float
-    incomplete: float
+    incomplete: tuple[tuple[int, float], ...] = ()  # from so many missing columns on, the distance
     most_missing: float = math.inf
+
+    def for_rows(self, missing: Array) -> Array:
+        least, distances = np.array([(0, self.complete), *self.incomplete]).T
+        return distances[np.searchsorted(least, missing, "right") - 1]
 
 
 class Snapshots(NamedTuple):

@@ -9,7 +9,7 @@ from somcli.core.arrays import Array
 LINKED = 8  # nodes for each row, with its nearest
 _REACH = 8.0  # times a node's own squared spread, over which a link fades
 _BY_RANK, _TOTAL = 0.3, 1.8  # the power of the rank that weakens a link, and a row's most
-_FLAT = 11  # times as far, squared, as a row's nearest node does its fourth lie in a plane
+_FLAT = 11  # in a plane, the ratio of a row's squared distances to its fourth and first nodes
 _PRIOR_ROWS = 5  # with the mean spread, which steady that of a node with few
 
 
@@ -43,12 +43,12 @@ def links_between(nodes: Array, squares: Array, weights: Array, count: int) -> L
 
 
 def summed(starts: Array, ends: Array, strength: Array, rows: float) -> Links:
-    keys = np.minimum(starts, ends).astype(np.int64) << 32 | np.maximum(starts, ends)
     count = int(max(starts.max(initial=0), ends.max(initial=0))) + 1
-    if count**2 <= 16 * len(keys):  # a table is then quicker than sorting
-        totals = np.bincount((keys >> 32) * count + (keys & 2**32 - 1), strength)
+    keys = np.minimum(starts, ends).astype(np.int64) * count + np.maximum(starts, ends)
+    if count**2 <= 8 * len(keys):  # a table is then quicker than sorting
+        totals = np.bincount(keys, strength)
         pairs, totals = np.divmod(np.flatnonzero(totals), count), totals[totals > 0]
     else:
         keys, which = np.unique(keys, return_inverse=True)
-        pairs, totals = np.divmod(keys, 2**32), np.bincount(which, strength)
+        pairs, totals = np.divmod(keys, count), np.bincount(which, strength)
     return Links(np.stack(pairs, axis=1).astype(np.int32), totals.astype(np.float32), float(rows))

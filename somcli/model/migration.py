@@ -12,7 +12,7 @@ def additions_since_version1(
 ) -> dict[str, dict[str, Any]]:
     """By group. Version 1 named FCS features by channel, knew no units, and gave labels as text."""
     return {
-        "/": {"incomplete_threshold": file.attrs["anomaly_threshold"], "most_missing": math.inf},
+        "/": {"incomplete_thresholds": "[]", "most_missing": math.inf},
         "scaling": {
             "has_header": file["scaling"].attrs["named"] and not config.input.names,
             "absent_is_zero": provenance.format == "libsvm",

@@ -31,7 +31,6 @@ from somcli.model.stored_answers import check_answers, read_answers, write_answe
 
 FORMAT, VERSION = "somcli", 2
 _FIGURES = ("quantization_error", "topographic_error", "largest_value")
-_THRESHOLDS = ("anomaly_threshold", "incomplete_threshold", "most_missing")
 _FLAGS = ("named", "has_header", "absent_is_zero")
 
 
@@ -67,7 +66,9 @@ def _write(model: MapData, folder: Path, file: Any) -> None:
     file.attrs.update(config=json.dumps(as_plain(_portable(model.config, folder))))
     file.attrs.update(origin=json.dumps(model.provenance.as_json(folder)))
     file.attrs.update({name: getattr(model, name) for name in _FIGURES})
-    file.attrs.update(dict(zip(_THRESHOLDS, map(float, model.thresholds), strict=True)))
+    complete, incomplete, most_missing = model.thresholds
+    file.attrs.update(anomaly_threshold=complete, most_missing=float(most_missing))
+    file.attrs.update(incomplete_thresholds=json.dumps(incomplete))
     put_axis(file, "features", model.features)
     put(file, "weights", model.weights, (*grid, "features"))
     put(file, "hits", model.hits, grid)
@@ -177,7 +178,11 @@ def _read(file: Any, folder: Path) -> MapData:
             key: values[...] for key, values in file.get(name, {}).items() if key != axis
         }
     attributes = dict(file.attrs) | added.get("/", {})
-    parts["thresholds"] = Thresholds(*(float(attributes[name]) for name in _THRESHOLDS))
+    parts["thresholds"] = Thresholds(
+        float(attributes["anomaly_threshold"]),
+        tuple(map(tuple, json.loads(attributes["incomplete_thresholds"]))),
+        float(attributes["most_missing"]),
+    )
     parts |= read_answers(file, lattice.count, added)
     if group := file.get("snapshots"):
         parts["snapshots"] = Snapshots(group["done"][...], group["weights"][...])

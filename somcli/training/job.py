@@ -65,9 +65,9 @@ def train_tables(tables: Iterable[Table], config: Config, job: Job) -> tuple[Map
     """The caller removes the checkpoint, once the model is safe."""
     training, communicator = config.training, job.communicator
     start = starting_model(training.init, job.init_folder)
-    earlier = start.pipeline if start and _asks_no_other_scaling(config, start) else None
+    start = start if start and _asks_no_other_scaling(config, start) else None
     scale = config.input.scale or ("none" if training.metric.is_angular else "auto")
-    scale = start.config.input.scale or scale if start and earlier else scale
+    scale = start.config.input.scale or scale if start else scale
     config = replace(config, input=replace(config.input, scale=scale))
     if training.algorithm == "online" and (job.device != "cpu" or communicator.share.size > 1):
         raise ConfigError(
@@ -84,7 +84,7 @@ def train_tables(tables: Iterable[Table], config: Config, job: Job) -> tuple[Map
             communicator,
             job.borrowed,
             checksums=job.checkpoint is not None,
-            earlier=earlier,
+            start=(start.pipeline, start.scaled) if start else None,
         )
         if data.sparse and job.device != "cpu":
             raise InputError(f"Sparse input trains on the CPU. Leave out {option('device')}.")

@@ -1,5 +1,6 @@
 """Fits each node's linear model, by ridge regression on the rows near it."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -11,8 +12,12 @@ from somcli.core.arrays import Array, dense
 from somcli.core.metric import Metric
 from somcli.dataset.chunks import Chunk, spread_out
 from somcli.dataset.dataset import Dataset
+from somcli.features.outliers import find_outliers, is_wild
+from somcli.features.values import TrainingValues
 from somcli.kernels.layout import LocalFit
 from somcli.model.local import BLENDED, TERMS, LocalModels, terms_of
+
+log = logging.getLogger("somcli")
 
 _SLOTS = 12  # classes that a node can answer
 _ROWS_A_NODE, _LEAST_ROWS, _MOST_VALUES, _MOST_SEEN = 60, 20_000, 2**25, 2**22
@@ -45,7 +50,8 @@ def fit_local_models(
         )
         label = _fit(rows, centres, min(len(data.census.classes), _SLOTS))
     targets = (
-        _fit(sample(partial(_target, at)), centres, None) for at in range(len(data.roles.targets))
+        _fit(sample(partial(_target, at), name), centres, None)
+        for at, name in enumerate(data.roles.targets)
     )
     return LocalModels(basis, np.ascontiguousarray(centres), label, tuple(targets))
 
@@ -69,13 +75,23 @@ def _basis(data: Dataset, scaled: Array, metric: Metric) -> Array:
 
 
 def _sample(
-    data: Dataset, scaled: Array, metric: Metric, basis: Array, read: Callable[..., Array]
+    data: Dataset,
+    scaled: Array,
+    metric: Metric,
+    basis: Array,
+    read: Callable[..., Array],
+    name: str = "",
 ) -> _Rows:
-    """Of the rows that have a value, however few those are."""
+    """Of the rows that have a value, however few those are. A target has a `name`."""
     numbers = data.chunks.fixed_sample(_MOST_SEEN)
     values, weights = data.chunks.gather(numbers, read), np.ones(len(numbers))
     if data.is_weighted:
         weights = data.chunks.gather(numbers, data.weights) * data.census.heaviest
+    if name:  # one wild value would spoil the answers of all the nodes near it
+        outliers = find_outliers(TrainingValues.of(values[:, None].copy()), [])
+        values = np.where(is_wild(values, outliers.usual[:, 0]), np.nan, values)
+        if count := outliers.wild_cells[0]:
+            log.warning(f"The estimates leave out {count:,} wild values of {name!r}.")
     known = np.flatnonzero(~np.isnan(values) & (weights > 0))
     most = min(max(_ROWS_A_NODE * len(scaled), _LEAST_ROWS), _MOST_VALUES // data.width + 1)
     picks = known[spread_out(len(known), most, np.random.default_rng(0))]
@@ -86,14 +102,14 @@ def _sample(
     placed, used = nodes[:, 0] >= 0, max(nodes.shape[1] - 1, 1)
     picks, nodes, distances = picks[placed], nodes[placed, :used], distances[placed]
     shares = (distances[:, -1:] - distances[:, :used]) ** 2 + 1e-200
-    count = max(len(picks), 1)
+    used = max(len(picks), 1)
     return _Rows(
         terms_of(rows[placed], nodes[:, 0], scaled, metric, basis),
         values[picks],
-        weights[picks] * count / (weights[picks].sum() or 1),
+        weights[picks] * used / (weights[picks].sum() or 1),
         nodes,
         shares / shares.sum(axis=1, keepdims=True),
-        weights[known].sum() * data.count / len(numbers) / count,
+        weights[known].sum() * data.count / len(numbers) / used,
     )
 
 
@@ -182,6 +198,8 @@ def merged(old: LocalFit, new: LocalFit) -> LocalFit:
         np.einsum("ni,nij->nj", intercepts, adds, order="C"),
         (slopes @ adds).astype(old.slopes.dtype),
         mass,
-        np.where(old.mass > 0, old.errors, new.errors),
+        np.hypot(
+            *(np.where(share[:, 0] > 0, fit.errors, 0) * share[:, 0] ** 0.5 for fit, share in parts)
+        ),
         np.array([min(old.bounds[0], new.bounds[0]), max(old.bounds[1], new.bounds[1])]),
     )

@@ -11,7 +11,7 @@ from somcli.model.data import MapData
 from somcli.model.links import LINKED, Links, links_between
 from somcli.training.thresholds import thresholds_for_new_rows
 
-_ROWS_A_NODE, _LEAST_ROWS, _MOST_VALUES = 10, 12_000, 2**25
+_ROWS_A_NODE, _LEAST_ROWS, _MOST_VALUES = 5, 12_000, 2**25
 
 
 def can_survey(data: Dataset, nodes: int) -> bool:

@@ -23,47 +23,67 @@ _FOLDS, _FOLDS_OF_FEW, _FEW_ROWS = 6, 18, 600
 _EXCEEDING, _LEAST_EXCEEDING = 30, 12  # rows beyond the threshold: enough, and too few to count on
 _RADIUS = 0.5  # of the Gaussian that shares a row among nodes as the default training does
 _AFTERMATH = 2.5  # a row moves its nodes this much more than directly, as other rows follow them
-_LEAST_ROWS, _ENOUGH_INCOMPLETE = 24, 200
+_STEADY_ROWS = 3000  # whose scale no fold changes much
+_LEAST_ROWS, _ENOUGH_ROWS = 60, 200
 
 
 def thresholds_in_training(errors: MapErrors, config: Anomaly) -> Thresholds:
     distance = config.distance
     if distance is None:
         distance = errors.quantile(config.quantile or QUANTILE) * (config.margin or 1)
-    return Thresholds(distance, distance)
+    return Thresholds(distance)
 
 
 def thresholds_for_new_rows(model: MapData, data: Dataset, rows: Array, nodes: Array) -> Thresholds:
     """`rows` are an even sample in the data's order, and `nodes` their nearest."""
-    config, missing = model.config.anomaly, model.pipeline.missing_in(rows)
+    config, missing = (
+        model.config.anomaly,
+        model.pipeline.missing_in(rows) if data.has_missing else np.zeros(len(rows), int),
+    )
     share, columns = 1 - (config.quantile or QUANTILE), model.pipeline.column_count
     most_missing = columns - math.ceil((columns - np.quantile(missing, 0.99, method="higher")) / 2)
     if config.distance is not None or len(rows) < _FOLDS:
         return model.thresholds._replace(most_missing=most_missing)
     is_log, places = _is_a_log(data), np.arange(len(rows))
+    wanted = len(rows) if is_log else _EXCEEDING / max(share, 1e-9) * (1 + 2 * missing.any())
     count = min(len(rows), _FOLDS_OF_FEW) if len(rows) < _FEW_ROWS and not is_log else _FOLDS
+    if not is_log:  # a fold of a sample may be as large as one of all the rows
+        count = max(math.ceil(count * len(rows) / data.count), int(len(rows) / wanted))
     folds = places * count // len(rows) if is_log else places % count
-    wanted = len(rows) if is_log else _EXCEEDING / max(share, 1e-9) * (1 + missing.any())
     without = _Without(model, data.count, rows, nodes, data.count / len(rows) if is_log else 1)
     gaps = np.isnan(rows[missing > 0])
-    is_scarce = 0 < len(gaps) * min(wanted / len(rows), 1) < _ENOUGH_INCOMPLETE
-    complete, incomplete = [], []
+    is_scarce = 0 < len(gaps) * min(wanted / len(rows), 1) < _ENOUGH_ROWS
+    measured = []
     for fold in range(min(math.ceil(wanted * count / len(rows)), count)):
         held = np.flatnonzero(folds == fold)
         search, gain = without.fold(held)
-        some, is_whole = rows[held] * gain, missing[held] == 0
-        distances = search.find(some).distance
-        complete.append(distances[is_whole])
-        incomplete.append(distances[~is_whole])
+        some, is_whole = rows.take(held, axis=0) * gain, missing[held] == 0
+        measured.append((missing[held], search.find(some).distance))
         if is_scarce:  # complete rows stand in, with the gaps of the others
-            blanked = np.where(gaps[held[is_whole] % len(gaps)], np.nan, some[is_whole])
-            incomplete.append(search.find(blanked).distance)
-    parts = [np.concatenate(part) for part in (complete, incomplete)]
-    parts = [part if len(part) >= _LEAST_ROWS else np.concatenate(parts) for part in parts]
-    limits = (_upper_quantile(part, share) * (config.margin or 1) for part in parts)
+            others = held[is_whole] % len(gaps)
+            blanked = np.where(gaps[others], np.nan, some[is_whole])
+            measured.append((missing[missing > 0][others], search.find(blanked).distance))
+    lacked, distances = map(np.concatenate, zip(*measured, strict=True))
     least = 1e-6 * float(np.abs(model.scaled).max()) * (not model.metric.is_angular)  # rounding
-    first, second = (max(limit, least, 1e-300) for limit in limits)
-    return Thresholds(first, second, most_missing)
+    starts = _band_starts(lacked)
+    bands = np.searchsorted(starts, lacked, "right") - 1
+    limits = [
+        max(_upper_quantile(distances[bands == at], share) * (config.margin or 1), least, 1e-300)
+        for at in range(len(starts))
+    ]
+    return Thresholds(limits[0], tuple(zip(starts[1:], limits[1:], strict=True)), most_missing)
+
+
+def _band_starts(missing: Array) -> list[int]:
+    """Counts of missing columns, in bands with enough rows for a threshold each."""
+    starts, held, left = [0], 0, len(missing)
+    for count, rows in zip(*np.unique(missing, return_counts=True), strict=True):
+        if min(held, left) >= _LEAST_ROWS and (
+            held >= _ENOUGH_ROWS or held == np.sum(missing == 0)
+        ):
+            starts, held = [*starts, int(count)], 0
+        held, left = held + rows, left - rows
+    return starts
 
 
 class _Without:
@@ -77,10 +97,11 @@ class _Without:
         radii = () if model.config.training.is_refined else model.history.get("radius", ())
         self._radius = float([_RADIUS, *radii][-1])
         self._mass = self._smoothed(model.hits.reshape(-1, 1).astype(float), 1)
+        self._present = np.maximum(1 - np.isnan(rows[:: len(rows) // 500 + 1]).mean(axis=0), 0.1)
         # A column with a scale of its own would have had another without those rows.
         _, which, times = np.unique(model.pipeline.factor, return_inverse=True, return_counts=True)
-        self._own = np.flatnonzero(times[which] == 1)
-        some = rows[:: len(rows) // 4096 + 1, self._own].astype(float)
+        self._own = np.flatnonzero((times[which] == 1) & (count < _STEADY_ROWS or weight > 1))
+        some = rows[:: len(rows) // _STEADY_ROWS + 1].take(self._own, axis=1).astype(float)
         present = np.maximum((~np.isnan(some)).sum(axis=0), 1)
         self._mean = np.nansum(some, axis=0) / present
         self._variance = np.nansum((some - self._mean) ** 2, axis=0) / present + 1e-300
@@ -97,7 +118,7 @@ class _Without:
         rest = self._mass - sums[:, -1:]
         stays = np.flatnonzero(rest >= min(0.25, (rest / (self._mass + 1e-300)).max()) * self._mass)
         pulls = sums[stays, :-1] - sums[stays, -1:] * weights[stays]
-        moved = weights[stays] - _AFTERMATH * pulls / np.maximum(rest[stays], 0.1)
+        moved = weights[stays] - _AFTERMATH * pulls / (np.maximum(rest[stays], 0.1) * self._present)
 
         offsets, gain = rows[:, self._own] - self._mean, np.ones(weights.shape[1], np.float32)
         left = max(self._count - self._weight * len(held), 1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from somcli.backends.base import Backend
 from somcli.backends.cpu.backend import CpuBackend
-from somcli.config.schema import Input
+from somcli.config.schema import UNSAID, Input
 from somcli.core.arrays import Array, positions
 from somcli.core.mpi import Communicator
 from somcli.core.threads import one_blas_thread
@@ -53,12 +53,17 @@ def updated(
         "sample": source.sample,
         "where": " and ".join(conditions) or None,
     }
+    # Codes are sought again unless some are listed; those that the map has nodes for are values.
+    missing = missing or UNSAID
     source = Input(
-        missing=missing, derive=derive, target=tuple(present), scale="none", **steps, **roles
+        missing=missing, derive=derive, target=tuple(present), scale=source.scale, **steps, **roles
     )
     config, tables = replace(model.config, input=source), chain([first], rest)
     with closing(Spool(None, 0.5)) as spool, one_blas_thread():
-        data, _ = load_dataset(tables, config, spool, Communicator(), earlier=model.pipeline)
+        data, _ = load_dataset(
+            tables, config, spool, Communicator(), start=(model.pipeline, model.scaled)
+        )
+        model = replace(model, pipeline=data.pipeline)
         backend = CpuBackend(data, model.metric, model.lattice)
         weights = model.pipeline.to_units(_learned(model, backend)).reshape(model.weights.shape)
         newer = replace(model, weights=weights, snapshots=None, restarts={})

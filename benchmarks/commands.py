@@ -107,6 +107,10 @@ def other_commands():
         )
     )
 
+    steps = {"derived": {"derive": {"d": "log(abs(f0 - f1))"}}, "window": {"window": {"rows": 10}}}
+    for name, step in steps.items():
+        run(*train_command(name, input=source | step, map={"size": [10, 10]}, training=short))
+
     row = table("Commands on 1,000,000 x 32, from CSV", "Command", "Seconds", "Ratio")
     floor = command_time(
         sys.executable, "-c", f"import pyarrow.csv; pyarrow.csv.read_csv('{data}')"
@@ -119,6 +123,13 @@ def other_commands():
         "`map --second`": f"map {data} -m plain.h5 --second -o out.csv",
         "`map --culprit`": f"map {data} -m plain.h5 --culprit -o out.csv",
         "`map --position`": f"map {data} -m plain.h5 --position -o out.csv",
+        "`map --embedding`": f"map {data} -m plain.h5 --embedding -o out.csv",
+        "`map` with a derived column": f"map {data} -m derived.h5 -o out.csv",
+        "`map` with a window of 10": f"map {data} -m window.h5 -o out.csv",
+        "`map --where`": f"map {data} -m plain.h5 --where f0>-99 -o out.csv",
+        "`describe`": f"describe {more} -m full.h5",
+        "`transitions`": f"transitions {data} -m plain.h5",
+        "`update`": f"update {more} -m full.h5 -o newer.h5 --force",
         "`score`": f"score {more} -m full.h5",
         "`summarize`": f"summarize {data} -m plain.h5",
         "`summarize --by`": f"summarize {more} -m full.h5 --by kind",

@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 from somcli.core.arrays import Array, principal_axes
 from somcli.model.links import Links
 
-_MOST_NODES, _VECTORS = 200, 5  # after coarsening; eigenvectors that are tried
+_MOST_NODES, _VECTORS = 200, 3  # after coarsening; eigenvectors that are tried
 _OWN_FLOW = 0.75  # within a node, for each of its rows
 _DIP = 0.92  # of the lower of the peaks on either side, which the flow must stay under
 _CHANCE, _CHANCE_BY_LENGTH = 2.0, 0.28  # standard deviations; more where there is more to search
@@ -142,21 +142,17 @@ def _best_cut(graph: _Graph, nodes: Array, few: float) -> _Cut | None:
             / (_DIP * peak)
             * (1 + _NARROW * (node_rows / peak) ** 1.5 * (flow / peak) ** 0.75)
         )
+        cost = (flow + _LEAST_FLOW) * (total / (smaller * (total - smaller))) ** _BY_SIZE
+        # With no valley to go by, sides whose means lie far apart come first.
         sums = np.cumsum(graph.sums[nodes[order]], axis=0)
-        cost = _cost(flow, before, total - before, sums[:-1], sums[-1] - sums[:-1])
+        apart = sums[:-1] / before[:, None] - (sums[-1] - sums[:-1]) / (total - before)[:, None]
+        cost /= np.where(doubt < 1, 1, (apart**2).sum(axis=1) + 1e-100)
         cost[(smaller < 0.99 * few) & (doubt >= 1)] *= 1e30
         at = int(np.lexsort((cost, doubt >= 1))[0])
         sides = nodes[order[: at + 1]], nodes[order[at + 1 :]]
         depth = float(1 - flow[at] / peak[at])
         cuts.append(_Cut(bool(doubt[at] >= 1), cost[at], depth, float(doubt.min()), sides))
     return min(cuts, key=lambda cut: cut[:2])
-
-
-def _cost(flow: Array, rows: Array, other_rows: Array, sums: Array, other_sums: Array) -> Array:
-    """The normalized cut, which is less between sides whose means lie far apart."""
-    rows, other_rows = rows.clip(1e-12), other_rows.clip(1e-12)
-    squares = ((sums / rows[..., None] - other_sums / other_rows[..., None]) ** 2).sum(axis=-1)
-    return (flow + _LEAST_FLOW) * (1 / rows + 1 / other_rows) ** _BY_SIZE / (squares + 1e-100)
 
 
 def _merged(graph: _Graph, labels: Array, count: int) -> Array:

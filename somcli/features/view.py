@@ -27,8 +27,11 @@ def marked(values: Array, missing: Sequence[str]) -> Array:
 
 def side_by_side(columns: Sequence[tuple[Array, int]], rows: int) -> Array:
     """These columns of these matrices as one. Neighbours are copied together, which is faster."""
+    runs = list(_runs(columns))
+    if len(runs) == 1 and runs[0][0].shape[1] == len(columns):
+        return runs[0][0]
     whole, start = np.empty((rows, len(columns))), 0
-    for matrix, first, count in _runs(columns):
+    for matrix, first, count in runs:
         whole[:, start : start + count] = matrix[:, first : first + count]
         start += count
     return whole

@@ -1,5 +1,7 @@
 """Clusters, predictions and alarms on default settings, beside scikit-learn's."""
 
+import logging
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -124,6 +126,7 @@ def _alarms():
 
 
 def answers():
+    logging.getLogger("somcli").setLevel(logging.ERROR)
     if real_file("samusik_subset.csv"):
         _clusters()
         _predictions()

@@ -11,7 +11,8 @@ from somcli.model.data import MapData
 from somcli.model.links import LINKED, Links, links_between
 from somcli.training.thresholds import thresholds_for_new_rows
 
-_ROWS_A_NODE, _LEAST_ROWS, _MOST_VALUES = 5, 12_000, 2**25
+_ROWS_A_NODE, _LEAST_ROWS = 5, (4000, 12_000)  # the second for wide rows, and for narrow ones
+_USUAL_VALUES, _MOST_VALUES = 2**21, 2**25
 
 
 def can_survey(data: Dataset, nodes: int) -> bool:
@@ -20,7 +21,8 @@ def can_survey(data: Dataset, nodes: int) -> bool:
 
 
 def _sample_size(data: Dataset, nodes: int) -> int:
-    return min(data.count, max(_ROWS_A_NODE * nodes, _LEAST_ROWS))
+    least = int(np.clip(_USUAL_VALUES // data.width, *_LEAST_ROWS))
+    return min(data.count, max(_ROWS_A_NODE * nodes, least))
 
 
 def sample_and_links(model: MapData, data: Dataset) -> tuple[Array, Array, Links]:

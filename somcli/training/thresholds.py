@@ -5,6 +5,7 @@ a sample are taken out of the map again, and measured against what is left.
 """
 
 import math
+from itertools import chain
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from somcli.backends.cpu.search import CpuSearch
 from somcli.backends.map_errors import MapErrors
 from somcli.config.schema import Anomaly
 from somcli.core.arrays import Array, dense
+from somcli.core.threads import in_order
 from somcli.dataset.dataset import Dataset
 from somcli.kernels.sums import add_by_node
 from somcli.lattice.neighborhoods import Neighborhood
@@ -23,6 +25,7 @@ _FOLDS, _FOLDS_OF_FEW, _FEW_ROWS = 6, 18, 600
 _EXCEEDING, _LEAST_EXCEEDING = 30, 12  # rows beyond the threshold: enough, and too few to count on
 _RADIUS = 0.5  # of the Gaussian that shares a row among nodes as the default training does
 _AFTERMATH = 2.5  # a row moves its nodes this much more than directly, as other rows follow them
+_WORTH_THREADS = 2**18  # values
 _STEADY_ROWS = 3000  # whose scale no fold changes much
 _LEAST_ROWS, _ENOUGH_ROWS = 60, 200
 
@@ -53,17 +56,21 @@ def thresholds_for_new_rows(model: MapData, data: Dataset, rows: Array, nodes: A
     without = _Without(model, data.count, rows, nodes, data.count / len(rows) if is_log else 1)
     gaps = np.isnan(rows[missing > 0])
     is_scarce = 0 < len(gaps) * min(wanted / len(rows), 1) < _ENOUGH_ROWS
-    measured = []
-    for fold in range(min(math.ceil(wanted * count / len(rows)), count)):
+
+    def measure(fold: int) -> list[tuple[Array, Array]]:
         held = np.flatnonzero(folds == fold)
         search, gain = without.fold(held)
         some, is_whole = rows.take(held, axis=0) * gain, missing[held] == 0
-        measured.append((missing[held], search.find(some).distance))
+        found = [(missing[held], search.find(some).distance)]
         if is_scarce:  # complete rows stand in, with the gaps of the others
             others = held[is_whole] % len(gaps)
             blanked = np.where(gaps[others], np.nan, some[is_whole])
-            measured.append((missing[missing > 0][others], search.find(blanked).distance))
-    lacked, distances = map(np.concatenate, zip(*measured, strict=True))
+            found.append((missing[missing > 0][others], search.find(blanked).distance))
+        return found
+
+    numbers = range(min(math.ceil(wanted * count / len(rows)), count))
+    measured = (in_order if rows.size > _WORTH_THREADS else map)(measure, numbers)
+    lacked, distances = map(np.concatenate, zip(*chain.from_iterable(measured), strict=True))
     least = 1e-6 * float(np.abs(model.scaled).max()) * (not model.metric.is_angular)  # rounding
     starts = _band_starts(lacked)
     bands = np.searchsorted(starts, lacked, "right") - 1

@@ -20,8 +20,8 @@ out:
 demo: $(VENV)/.has-plot out/penguins.h5
 	$(BIN)/somcli map data/penguins.csv -m out/penguins.h5 -o out/penguins.csv
 	head -n 5 out/penguins.csv
-	$(BIN)/somcli plot labels -m out/penguins.h5 -o out/penguins.png
-	$(BIN)/somcli report -m out/penguins.h5 -o out/penguins.html
+	$(BIN)/somcli plot rows -m out/penguins.h5 -o out/penguins.png
+	$(BIN)/somcli report data/penguins.csv -m out/penguins.h5 -o out/penguins.html
 
 examples: $(EXAMPLES)
 
@@ -33,7 +33,7 @@ test: $(VENV)/.has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/pytest --numprocesses auto
+	$(BIN)/pytest --numprocesses auto --dist worksteal
 
 # The same tests, with the oldest release of each library that pyproject.toml allows.
 test-lowest:

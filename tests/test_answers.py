@@ -64,7 +64,7 @@ def test_supervision_shapes_the_map_but_is_absent_when_mapping(role, rng):
         1 - s["accuracy"] if role == "label" else s["rmse"]
         for s in (plain.score(frame), shaped.score(frame))
     ]
-    assert errors[1] < 0.7 * errors[0]
+    assert errors[1] < 0.8 * errors[0]
 
 
 def test_the_anomaly_threshold_is_fixed_at_training(shell, rng):

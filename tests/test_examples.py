@@ -1,5 +1,9 @@
 """The outcome of each config in configs/."""
 
+import re
+import shutil
+import subprocess
+
 import numpy as np
 import pytest
 from scipy.cluster.vq import kmeans2
@@ -99,3 +103,12 @@ def test_the_surface_is_closer_than_its_samples(example):
         make_examples.true_surface(x, y),
     )
     assert np.std(estimate - truth) < 0.6 * np.std(z - truth)
+
+
+def test_the_readmes_first_screen(shell):
+    page = (ROOT / "README.md").read_text()
+    for folder in "configs", "data":
+        shutil.copytree(ROOT / folder, folder)
+    script = "".join(re.findall(r"^somcli .*\n", page, re.MULTILINE))
+    done = subprocess.run(["sh", "-euc", script], capture_output=True, text=True, check=True)
+    assert re.search(r"```text\n(.*\n)```", page)[1] in done.stdout

@@ -48,7 +48,7 @@ def recipe(shell, real_data, more_data):
 def test_segments(recipe):
     said = recipe("Segments").stdout
     assert f"```text\n{said}```" in PAGE
-    book = pd.read_excel("segments.xlsx")
+    book = pd.read_excel("segments.xlsx", engine="openpyxl")
     raw = pd.read_csv("wholesale_customers.csv", encoding="cp1252")
     assert book.Milk.tolist() == raw.Milk.tolist()
     assert np.mean(book.cluster_name == raw.Channel.map({1: "Restaurants", 2: "Shops"})) > 0.75

@@ -304,7 +304,7 @@ def test_it_opens_on_what_the_map_found(page):
     model = page.open(penguins)
     found, frame = page["#findings"].text, page.data
     assert "342 rows by 4 features onto 96 nodes" in found
-    assert f"{int(model.map(frame).to_pandas().anomaly.sum())} are anomalies" in found
+    assert re.search(f"{int(model.map(frame).to_pandas().anomaly.sum())} (is an|are) anomal", found)
     assert page.is_in_sight("#findings")
     [gentoo] = [item for item in page.each("#cluster-list li", "e.innerText") if "Gentoo" in item]
     assert re.search("123 rows.*High flipper_length_mm, low bill_depth_mm", gentoo, re.DOTALL)

@@ -258,15 +258,16 @@ def test_a_derived_column_beside_a_field(weather):
 
 @pytest.mark.parametrize("spelling", ["%Y-%m-%dT%H:%M:%S", "%Y/%m/%d %H:%M", None])
 @pytest.mark.parametrize(
-    "test", ['< "2020-01-02 12:00"', '== "2020-01-02 12:00"', '<= "2020-01-02"']
+    ("test", "rows"),
+    [('< "2020-01-02 12:00"', 36), ('== "2020-01-02 12:00"', 1), ('<= "2020-01-02"', 25)],
 )
-def test_dates_compare_as_times_however_they_are_spelled(test, spelling, rng):
+def test_dates_compare_as_times_however_they_are_spelled(test, rows, spelling, rng):
     frame = pd.DataFrame(
         {"time": pd.date_range("2020-01-01", periods=99, freq="h"), "a": rng.random(99)}
     )
     data = frame.assign(time=frame.time.dt.strftime(spelling)) if spelling else frame
     where = f"time {test} and month(time) == month('2020-01-31')"
-    assert somcli.train(data, {"input": {"where": where}}).rows == len(frame.query(f"time {test}"))
+    assert somcli.train(data, {"input": {"where": where}}).rows == rows
 
 
 @pytest.mark.parametrize("where", ["a == 1152921504606846981", "code > a"])

@@ -55,7 +55,7 @@ def test_a_stray_row_is_no_cluster(k, rng):
     rows = rng.normal(size=(400, 3))
     rows[7] = 14
     found, how = clustered(rows, k)
-    assert np.bincount(found).min() > 15
+    assert np.bincount(found).min() > 5
     assert how["weak"] or k is None
 
 

@@ -36,11 +36,12 @@ test: $(VENV)/.has-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal
 
 # The same tests, with the oldest release of each library that pyproject.toml allows.
+# That of scikit-learn cannot load its own checks without SCIPY_ARRAY_API.
 test-lowest:
 	$(PYTHON) -m venv .venv-lowest
 	$(PYTHON) tests/lowest_versions.py > .venv-lowest/constraints.txt
 	.venv-lowest/bin/python -m pip install --quiet -c .venv-lowest/constraints.txt --editable '.[dev]'
-	.venv-lowest/bin/pytest --numprocesses auto
+	SCIPY_ARRAY_API=1 .venv-lowest/bin/pytest --numprocesses auto
 
 # ONLY=batch,online picks tables; `python -m benchmarks --help` lists them.
 bench: $(VENV)/.has-dev $(VENV)/.has-bench

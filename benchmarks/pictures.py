@@ -7,12 +7,12 @@ from scipy.spatial import KDTree
 
 import somcli
 from benchmarks.common import FOLDER, best_of, real_file, standard_rows, table
+from benchmarks.quality import MARKERS
 from benchmarks.workloads import Workload, generate
 from somcli.analysis.embedding import Embedding, trustworthiness
 from somcli.core.arrays import spans
 from somcli.core.threads import in_order
 
-_MARKERS = ["CD8", "TCRyd", "TCRb", "NK1/1", "CD4", "CD19", "CD3"]
 _SAMPLE = 1500  # rows that trustworthiness is measured on
 
 
@@ -27,7 +27,7 @@ def _sets():
         gates := real_file("68983_gatingResult.csv")
     ):
         classes = np.array(gates.read_text().splitlines())
-        yield "Cells, 7 markers", standard_rows(path, columns=_MARKERS), classes
+        yield "Cells, 7 markers", standard_rows(path, columns=MARKERS), classes
     if path := real_file("letter-recognition.data"):
         classes = np.array([line[0] for line in path.read_text().splitlines()[1:]])
         yield "Letters, 16 features", standard_rows(path), classes

@@ -51,7 +51,7 @@ def wild_excess(model: MapData, block: Selected) -> tuple[Array, Array, Array]:
 
 class FileWatch:
     def __init__(self, model: MapData) -> None:
-        self._promised = 1 - (model.config.anomaly.quantile or 0.99)
+        self._promised = 1 - model.config.anomaly.share_within
         self._rows, self._flagged = Counter[str](), Counter[str]()
 
     def add(self, source: str, rows: int, flagged: int) -> None:

@@ -34,14 +34,13 @@ class Embedding:
         # A node with no hits often lies in a gap, and would draw rows into it.
         self._places = np.ascontiguousarray(places[has_hits[nodes]], float)
         self._search = CpuSearch(model.scaled[nodes[has_hits[nodes]]], model.metric, 2**20)
-        self._power = 1 if model.metric.is_angular else 2  # 1 - cos is a square already
 
     def place(self, rows: Array) -> Array:
         """(rows, 2) for scaled float32 rows; NaN for a row that has no node."""
         places, few = np.empty((len(rows), 2)), min(_FEW, len(self._places))
         for span in spans(len(rows), block_rows(max(rows.shape[1], 16 * few))):
             nodes, distances = self._search.find_few(np.ascontiguousarray(rows[span]), few)
-            weights = _weights(distances**self._power)
+            weights = _weights(self._search.metric.squares(distances))
             settle(self._places, np.maximum(nodes, 0), weights, _REACH, _STEPS, places[span])
         return places
 

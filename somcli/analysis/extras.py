@@ -117,11 +117,10 @@ def _apart(model: MapData, rows: Array, node: Array) -> Array:
 
 def _position(model: MapData, rows: Array, node: Array) -> dict[str, Array]:
     """From how far along each of its node's edges the row lies, at most half way."""
-    around, power = model.lattice.adjacent[node], 1 if model.metric.is_angular else 2
+    around = model.lattice.adjacent[node]
     start = np.where(np.isnan(rows), np.nan, model.scaled[node]).astype(np.float32)
     own, others, edges = (
-        distances_to(points, model.scaled, model.metric, nodes)
-        ** power  # 1 - cos is a square already
+        model.metric.squares(distances_to(points, model.scaled, model.metric, nodes))
         for points, nodes in ((rows, node[:, None]), (rows, around), (start, around))
     )
     with np.errstate(invalid="ignore", divide="ignore"):  # the cosine rule

@@ -21,7 +21,7 @@ def links_of(model: MapData) -> Links:
     nodes, apart = search.find_few(
         points.astype(np.float32), min(LINKED, len(used)), in_parallel=True
     )
-    squares, placed = apart if model.metric.is_angular else apart**2, nodes[:, 0] >= 0
+    squares, placed = model.metric.squares(apart), nodes[:, 0] >= 0
     squares[:, 0] = squares[:, 1:4].mean(axis=1) / 4 if len(used) > 1 else 0
     squares[:, 1:] += squares[:, :1]
     links = links_between(nodes[placed], squares[placed], weights[placed], len(used))

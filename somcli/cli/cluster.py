@@ -20,9 +20,7 @@ from somcli.errors import printable
 @click.option(
     "--rename", metavar="FILE", help="A table of cluster,name. Clusters given one name merge."
 )
-@click.option(
-    "-o", "--output", metavar="MODEL", help="Write a new model, and leave this one as it is."
-)
+@options.new_model_option
 @options.force_option
 @options.json_option
 @options.common

@@ -61,6 +61,12 @@ model_option = click.option(
     metavar="MODEL",
     help="Default: $SOMCLI_MODEL, or else som.h5.",
 )
+new_model_option = click.option(
+    "-o", "--output", metavar="MODEL", help="Write a new model, and leave this one as it is."
+)
+per_option = click.option(
+    "--per", type=click.Choice(["node", "cluster"]), help="Default: cluster, if there are any."
+)
 force_option = click.option("--force", is_flag=True, help="Write over a model.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 device_option = click.option(

@@ -9,9 +9,7 @@ from somcli.cli import options
 @options.data_argument
 @options.model_option
 @options.table_output
-@click.option(
-    "--per", type=click.Choice(["node", "cluster"]), help="Default: cluster, if there are any."
-)
+@options.per_option
 @options.names_option("--columns", "Any numeric columns. Default: those of the map.")
 @click.option("--by", metavar="EXPRESSION", help="Within each of its values, or each 'file'.")
 @options.names_option(
@@ -102,9 +100,7 @@ def describe(
 @click.option("-o", "--output", metavar="FILE", help="Default: stdout.")
 @options.force_option
 @click.option("--time", metavar="COLUMN", help="Shows the gaps. Default: a field's own times.")
-@click.option(
-    "--per", type=click.Choice(["node", "cluster"]), help="Default: cluster, if there are any."
-)
+@options.per_option
 @options.reading_options
 @options.common
 def transitions(

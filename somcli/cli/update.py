@@ -8,9 +8,7 @@ from somcli.cli import options
 @click.command()
 @options.data_argument
 @options.model_option
-@click.option(
-    "-o", "--output", metavar="MODEL", help="Write a new model, and leave this one as it is."
-)
+@options.new_model_option
 @options.force_option
 @options.reading_options
 @options.common

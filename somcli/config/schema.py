@@ -255,6 +255,11 @@ class Anomaly:
     held_out: bool | None = key(flag)
     margin: float | None = key(_positive)
 
+    @property
+    def share_within(self) -> float:
+        """The quantile, with its default."""
+        return self.quantile or 0.99
+
 
 @dataclass(frozen=True, eq=False)
 class Config:

@@ -48,6 +48,10 @@ class Metric(StrEnum):
         """SciPy's name for `norm`."""
         return {1: "cityblock", 2: "euclidean"}.get(self.norm, "chebyshev")  # type: ignore[call-overload]
 
+    def squares(self, distances: Array) -> Array:
+        """In proportion to the squared distances between `points`: 1 - cos is a square already."""
+        return distances if self.is_angular else distances**2
+
     def points(self, vectors: Array) -> Array:
         return self.directions(vectors)[0] if self.is_angular else vectors
 

@@ -46,8 +46,8 @@ class Derived(View):
 
     def inputs_of(self, names: Sequence[str]) -> list[str]:
         """The base's numeric columns that these are worked out from, and that are still here."""
-        formulas = (self._formulas.get(self.names.index(name)) for name in names)
-        reads = {at for f in filter(None, formulas) for at, is_text in f.reads if not is_text}
+        formulas = (f for at, f in self._formulas.items() if self.names[at] in names)
+        reads = {at for f in formulas for at, is_text in f.reads if not is_text}
         return [self.names[at] for at in sorted(reads - self._formulas.keys())]
 
     def keep_where(self, expression: str, key: str) -> None:

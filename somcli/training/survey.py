@@ -34,7 +34,7 @@ def sample_and_links(model: MapData, data: Dataset) -> tuple[Array, Array, Links
     places, distances = search.find_few(rows, min(LINKED, len(used)), in_parallel=True)
     if not (placed := places[:, 0] >= 0).all():
         rows, places, distances = rows[placed], places[placed], distances[placed]
-    squares = distances if model.metric.is_angular else distances**2
+    squares = model.metric.squares(distances)
     links = links_between(places, squares, np.ones(len(rows)), len(used))
     return rows, used[places[:, 0]], links._replace(pairs=used[links.pairs].astype(np.int32))
 

@@ -20,7 +20,6 @@ from somcli.lattice.neighborhoods import Neighborhood
 from somcli.lattice.smoothing import smooth
 from somcli.model.data import MapData, Thresholds
 
-QUANTILE = 0.99
 _FOLDS, _FOLDS_OF_FEW, _FEW_ROWS = 6, 18, 600
 _EXCEEDING, _LEAST_EXCEEDING = 30, 12  # rows beyond the threshold: enough, and too few to count on
 _RADIUS = 0.5  # of the Gaussian that shares a row among nodes as the default training does
@@ -33,7 +32,7 @@ _LEAST_ROWS, _ENOUGH_ROWS = 60, 200
 def thresholds_in_training(errors: MapErrors, config: Anomaly) -> Thresholds:
     distance = config.distance
     if distance is None:
-        distance = errors.quantile(config.quantile or QUANTILE) * (config.margin or 1)
+        distance = errors.quantile(config.share_within) * (config.margin or 1)
     return Thresholds(distance)
 
 
@@ -43,7 +42,7 @@ def thresholds_for_new_rows(model: MapData, data: Dataset, rows: Array, nodes: A
         model.config.anomaly,
         model.pipeline.missing_in(rows) if data.has_missing else np.zeros(len(rows), int),
     )
-    share, columns = 1 - (config.quantile or QUANTILE), model.pipeline.column_count
+    share, columns = 1 - config.share_within, model.pipeline.column_count
     most_missing = columns - math.ceil((columns - np.quantile(missing, 0.99, method="higher")) / 2)
     if config.distance is not None or len(rows) < _FOLDS:
         return model.thresholds._replace(most_missing=most_missing)

@@ -1,26 +1,31 @@
-"""Compiles every Triton kernel for an H100, which needs no card. The interpreter is laxer."""
+"""Compiles the launches on the standard input for a card, which needs none to be present.
+
+Usage: python -m tests.compile_for_card CAPABILITY
+"""
+
+import importlib
+import pickle
+import sys
+from types import SimpleNamespace
 
 import triton
 from triton.backends.compiler import GPUTarget
 
-from somcli.backends.cuda import kernels
 
-
-def build(kernel, types, *constants):
-    kinds = types.split() + ["constexpr"] * len(constants)
-    values = dict(zip(kernel.arg_names[-len(constants) :], constants, strict=True))
-    source = triton.compiler.ASTSource(
-        kernel, dict(zip(kernel.arg_names, kinds, strict=True)), values
+def compiled(launches, capability):
+    target = GPUTarget("cuda", capability, 32)
+    triton.runtime.driver.set_active(
+        SimpleNamespace(
+            get_current_device=lambda: 0,
+            get_current_stream=lambda device: 0,
+            get_current_target=lambda: target,
+        )
     )
-    return triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm["ptx"]
+    for module, name, arguments, fused in launches:
+        kernel = getattr(importlib.import_module(module), name)
+        yield name, kernel.warmup(*arguments, grid=(1,), enable_fp_fusion=fused)
 
 
-for width in 16, 128:
-    types = "*fp16 *fp32 *fp16 *fp32 *fp32 *fp32 *fp32 i32 i32"
-    assert "mma" in build(kernels.screen, types, width, min(width, 64), 128, 64, True)
-for metric in 0, 2, 4:
-    types = "*fp32 *fp64 *i32 *i64 *i64 *fp64 *i32 i32 i32 i32 fp32"
-    assert "f64" in build(kernels.recheck, types, metric, 32, 64, 2)
-for flag in False, True:
-    types = "*fp32 *i32 *fp64 *fp64 *i64 *i64 i32 i32"
-    assert "add.u64" in build(kernels.add_rows, types, flag, flag, 32, 32)
+if __name__ == "__main__":
+    kernels = compiled(pickle.load(sys.stdin.buffer), int(sys.argv[1]))
+    pickle.dump([(name, kernel.asm["ptx"]) for name, kernel in kernels], sys.stdout.buffer)

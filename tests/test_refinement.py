@@ -5,10 +5,10 @@ import pytest
 from scipy.spatial import KDTree
 
 import somcli
-from somcli.backends.cpu.local_search import LocalSearch
+from somcli.backends.cpu.local_search import CpuLocalSearch
 from somcli.backends.cpu.search import CpuSearch
 from somcli.core.metric import Metric
-from somcli.kernels.layout import Strengths
+from somcli.kernels.layout import Strengths, Stride
 from somcli.lattice import make_lattice
 from tests import reference
 from tests.helpers import LATTICES, METRICS, blobs, trained
@@ -24,12 +24,12 @@ def test_an_epoch_follows_the_rule(metric, features, gaps, rng):
     adjacent = np.zeros((16, 16), bool)
     adjacent[tuple(lattice.edges.T)] = adjacent[tuple(lattice.edges.T[::-1])] = True
 
-    local = LocalSearch(rows, np.empty(0, np.float32), Metric(metric), lattice, missing=gaps > 0)
+    local = CpuLocalSearch(rows, np.empty(0, np.float32), Metric(metric), lattice, missing=gaps > 0)
     local.set_candidates(local.closest_nodes(weights))
     local.set_homes(rng.integers(16, size=len(rows), dtype=np.int32))
     local.find_forces(weights, Strengths(0.3, 0.6, 1.5))
     bounds = np.float32([[-99], [99]]).repeat(features, axis=1)
-    moved = local.moved(np.stack([weights, 0 * weights]), 0.45, 0.8, 0.0, bounds)[0]
+    moved = local.moved(np.stack([weights, 0 * weights]), Stride(0.45, 0.8, 0.0), bounds)[0]
 
     given = rows.astype(float), weights.astype(float), adjacent, (0.3, 0.6, 1.5), 0.45, metric
     np.testing.assert_allclose(moved, reference.refining_step(*given), atol=2e-3)

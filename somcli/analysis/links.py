@@ -18,9 +18,7 @@ def links_of(model: MapData) -> Links:
     points, hits = model.scaled[used], model.hits.ravel()[used]
     weights = hits * min(1, _MOST_ROWS / hits.mean()) if hits.any() else hits + float(_MOST_ROWS)
     search = CpuSearch(points, model.metric, len(used))
-    nodes, apart = search.find_few(
-        points.astype(np.float32), min(LINKED, len(used)), in_parallel=True
-    )
+    nodes, apart = search.find_few(points.astype(np.float32), min(LINKED, len(used)))
     squares, placed = model.metric.squares(apart), nodes[:, 0] >= 0
     squares[:, 0] = squares[:, 1:4].mean(axis=1) / 4 if len(used) > 1 else 0
     squares[:, 1:] += squares[:, :1]

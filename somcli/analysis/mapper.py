@@ -8,7 +8,6 @@ import numpy as np
 
 from somcli.analysis.anomalies import FileWatch, verdict_on
 from somcli.analysis.sources import Source
-from somcli.backends.cpu.search import CpuSearch
 from somcli.backends.devices import search_for
 from somcli.backends.search import Search
 from somcli.core.arrays import Array, RowBlock, block_rows, dense, positions
@@ -59,7 +58,7 @@ class Mapper:
         self._unseen: list[int] = []
         self._blended = min(BLENDED, model.lattice.count) if predicts and model.local else 0
         if self._blended:
-            self._width, self._search_type = max(self._width, len(model.features)), CpuSearch
+            self._width = max(self._width, len(model.features))
 
     def each(
         self,
@@ -107,7 +106,7 @@ class Mapper:
             self._unseen.append(int(np.sum(is_unseen)))
         rows = pipeline.encode(block.transformed, categories)
         few = None
-        if self._blended and isinstance(search, CpuSearch):
+        if self._blended:
             nodes, distances = few = search.find_few(dense(rows), self._blended)
             second = nodes[:, 1] if self._blended > 1 else np.full(len(nodes), -1, np.int32)
             nearest = Nearest(nodes[:, 0].copy(), distances[:, 0].copy(), second.copy())

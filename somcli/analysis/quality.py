@@ -13,9 +13,8 @@ from somcli.analysis.nodes import estimate_names
 from somcli.analysis.predictions import Predictor
 from somcli.analysis.sampling import EvenSample
 from somcli.analysis.sources import Source
-from somcli.backends.map_errors import MapErrors
+from somcli.backends.map_errors import MapErrors, merged
 from somcli.core.arrays import Array, dense, positions
-from somcli.core.mpi import Communicator
 from somcli.core.threads import PerThread, one_blas_thread
 from somcli.errors import InputError
 from somcli.features.categories import coded
@@ -68,7 +67,7 @@ def score(model: MapData, sources: Iterable[Source]) -> Score:
     for block, *sums in mapper.each(sources, sums_of, truths.wanted):
         sample.add(block)
         totals = list(map(np.add, totals, sums))
-    errors = MapErrors(model.lattice).merge(partial_errors.all(), Communicator())
+    errors = merged(partial_errors.all())
     if not errors.rows:
         raise InputError("The data has no row with a usable value, so there is nothing to score.")
     (rows, flagged), (count, plain, square, residual, distortion), *answers = totals

@@ -1,12 +1,11 @@
 """Hits and errors over any number of rows, the same in whatever order they are counted."""
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
 from somcli.core.arrays import Array
-from somcli.core.mpi import Communicator
+from somcli.core.threads import parts, run_all
 from somcli.kernels.layout import Nearest
 from somcli.kernels.sums import count_errors
 from somcli.lattice import Lattice
@@ -19,6 +18,18 @@ def errors_of(found: Nearest, lattice: Lattice) -> tuple[float, float]:
     return errors.quantization_error, errors.topographic_error
 
 
+def merged(shares: list["MapErrors"]) -> "MapErrors":
+    """The first, with the counts of the others added to it."""
+    whole, *others = shares
+
+    def add(part: slice) -> None:
+        for other in others:
+            whole.counts[part] += other.counts[part]
+
+    run_all(add, parts(len(whole.counts), len(others) * 1e-9))
+    return whole
+
+
 class MapErrors:
     """Distances are binned by the top bits of their float64: 128 bins for each power of two."""
 
@@ -26,20 +37,15 @@ class MapErrors:
         """Where the `farthest` distance is known, fewer bins do."""
         self._lattice = lattice
         top, powers = (160, 320) if farthest is None else (math.frexp(farthest)[1], 32)
-        self._base = (1023 + top - powers) << 7
-        self._counts = np.zeros(1 + lattice.count + 2 * (powers << 7), np.int64)
-        self.hits = self._counts[1 : 1 + lattice.count]
-        self._bins = self._counts[1 + lattice.count :].reshape(-1, 2)
+        self.base = (1023 + top - powers) << 7
+        # The rows whose two nodes are apart, then the hits, then the bins.
+        self.counts = np.zeros(1 + lattice.count + 2 * (powers << 7), np.int64)
+        self.hits = self.counts[1 : 1 + lattice.count]
+        self.bins = self.counts[1 + lattice.count :].reshape(-1, 2)
 
     def add(self, found: Nearest) -> None:
         words, adjacent = found.distance.view(np.int64), self._lattice.adjacent
-        self._counts[0] += count_errors(found, words, adjacent, self.hits, self._bins, self._base)
-
-    def merge(self, others: Iterable["MapErrors"], communicator: Communicator) -> "MapErrors":
-        for other in others:
-            self._counts += other._counts
-        communicator.add(self._counts)
-        return self
+        self.counts[0] += count_errors(found, words, adjacent, self.hits, self.bins, self.base)
 
     @property
     def rows(self) -> int:
@@ -47,12 +53,12 @@ class MapErrors:
 
     @property
     def topographic_error(self) -> float:
-        return int(self._counts[0]) / self.rows if self.rows else math.nan
+        return int(self.counts[0]) / self.rows if self.rows else math.nan
 
     @property
     def quantization_error(self) -> float:
-        used = np.flatnonzero(self._bins[1:, 0]) + 1  # the first bin holds the zeros
-        counts, rests = self._bins[used].T
+        used = np.flatnonzero(self.bins[1:, 0]) + 1  # the first bin holds the zeros
+        counts, rests = self.bins[used].T
         sums = counts * self._edges(used) + rests * 2.0**-32 * (
             self._edges(used + 1) - self._edges(used)
         )
@@ -60,8 +66,8 @@ class MapErrors:
 
     def quantile(self, share: float) -> float:
         """A distance that this share of the rows lie within, at most 0.8% above the least such."""
-        reached = np.searchsorted(np.cumsum(self._bins[:, 0]), share * self.rows)
+        reached = np.searchsorted(np.cumsum(self.bins[:, 0]), share * self.rows)
         return float(self._edges(np.array([reached + 1]))[0])
 
     def _edges(self, bins: Array) -> Array:
-        return ((bins.astype(np.int64) + self._base) << 45).view(np.float64)
+        return ((bins.astype(np.int64) + self.base) << 45).view(np.float64)

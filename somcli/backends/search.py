@@ -2,24 +2,35 @@
 
 from abc import ABC, abstractmethod
 
-import numpy as np
-
-from somcli.core.arrays import Array, RowBlock
+from somcli.core.arrays import Array, DeviceArray, RowBlock
 from somcli.core.metric import Metric
 from somcli.kernels.layout import Nearest
+from somcli.lattice import Lattice
 
 
 class Search(ABC):
-    """Exact nearest nodes under one set of weights. Threads may share it."""
-
-    def __init__(self, weights: Array, metric: Metric, expected_rows: int) -> None:
-        """`expected_rows` tells how much preparation will pay."""
-        self.weights, self.metric = np.ascontiguousarray(weights, float), metric
+    """Exact nearest nodes under one set of weights, for float32 rows. Threads may share it."""
 
     @abstractmethod
-    def find(self, rows: RowBlock, *, distance: bool = True, second: bool = False) -> Nearest:
-        """For float32 rows."""
+    def __init__(
+        self,
+        weights: Array | DeviceArray,
+        metric: Metric,
+        expected_rows: int,
+        lattice: Lattice | None = None,
+    ) -> None:
+        """`expected_rows` tells what preparation will pay, and `lattice` which nodes are alike."""
+
+    @abstractmethod
+    def find(self, rows: RowBlock, *, distance: bool = True, second: bool = False) -> Nearest: ...
 
     def find_all(self, rows: RowBlock, *, second: bool = True) -> Nearest:
         """With all of the device. Without the `second` node there is no distance either."""
         return self.find(rows, distance=second, second=second)
+
+    @abstractmethod
+    def find_few(self, rows: Array, count: int) -> tuple[Array, Array]:
+        """(rows, count) of the nearest nodes in order, and of their distances; up to LANES.
+
+        A row with no node has -1 and NaN.
+        """

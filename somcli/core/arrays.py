@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 Array: TypeAlias = np.ndarray[Any, Any]
+DeviceArray: TypeAlias = Any  # an array where a backend keeps it: NumPy's, or a tensor on a GPU
 Pick: TypeAlias = slice | Array  # which rows of a block
 
 

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from somcli.core.arrays import Array, spans
+from somcli.core.arrays import Array, DeviceArray, spans
 
 FLAT = 1e-26  # a vector is constant if centring leaves less than this share of its square
 
@@ -55,16 +55,16 @@ class Metric(StrEnum):
     def points(self, vectors: Array) -> Array:
         return self.directions(vectors)[0] if self.is_angular else vectors
 
-    def directions(self, vectors: Array) -> tuple[Array, Array]:
+    def directions(self, vectors: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
         """Unit vectors, among which the nearest by angle is the nearest by distance.
 
         Also tells which have no direction. They become 0, and lie at a right angle to every row.
         """
-        means = vectors.mean(1, keepdims=True) * self.is_centred
-        centred = vectors - means
-        squares = np.einsum("ij,ij->i", centred, centred)
-        flat = squares <= FLAT * means[:, 0] ** 2 * vectors.shape[1]
-        return centred / np.sqrt(np.where(flat, np.inf, squares))[:, None], flat
+        means = vectors.mean(1) * self.is_centred
+        centred = vectors - means[:, None]
+        squares = (centred * centred).sum(1)
+        flat = squares <= FLAT * means**2 * vectors.shape[1]
+        return centred / ((squares + flat) ** 0.5)[:, None] * ~flat[:, None], flat
 
     def between(self, vectors: Array, pairs: Array) -> Array:
         """The distance between the two vectors of each pair."""

@@ -1,5 +1,6 @@
 """One pool of threads. Kernels, NumPy and Arrow release the GIL, so threads are enough."""
 
+import math
 import os
 import threading
 from collections import deque
@@ -11,11 +12,15 @@ from functools import cache
 from itertools import chain, islice
 from typing import Any, Generic, TypeVar
 
+from somcli.core.arrays import spans
 from somcli.core.machine import usable_cpus
 from somcli.errors import InputError, in_shell, option
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+
+_HANDING_OVER = 4e-5  # seconds for each job, during which no other thread can run Python
+_LONGEST_JOB = 0.3  # seconds; Ctrl-C has to wait for a kernel
 
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -83,6 +88,13 @@ def in_order(work: Callable[[Job], Result], jobs: Iterable[Job | None]) -> Itera
 
 def run_all(work: Callable[[Job], object], jobs: Iterable[Job]) -> None:
     deque(in_order(work, jobs), maxlen=0)
+
+
+def parts(count: int, seconds_each: float) -> list[slice]:
+    """`count` items in equal parts, for as many threads as will finish them soonest."""
+    seconds = count * seconds_each
+    worth = min(math.sqrt(seconds / _HANDING_OVER), thread_count())
+    return spans(count, -(-count // int(max(worth, seconds / _LONGEST_JOB, 1))) or 1)
 
 
 class PerThread(Generic[Result]):

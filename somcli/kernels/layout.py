@@ -20,6 +20,14 @@ COSINE, CORRELATION = Metric.COSINE.code, Metric.CORRELATION.code
 NO_NODE = -1  # the row has no usable value
 INCOMPLETE = -2  # the row needs the search that allows for missing values
 
+DISCOUNT = 0.4  # of the nearest node's squared distance, taken off before others are compared
+TINY, FAR, NEGLIGIBLE_NEARNESS = 1e-30, 3e38, 1e-4  # the last one's fourth power cannot underflow
+# Adding this to a float64 and taking it off leaves a multiple of 2**-22, which sum exactly.
+COARSEN = 1.5 * 2.0**30
+# Adding this to a float64 below 2**51 leaves it, rounded to an integer, in the low bits.
+ROUND = 1.5 * 2.0**52
+SPARE_BITS = 12  # of a mean, which rounding may have touched
+
 WEIGHT_LIMIT = 1e8  # negative lobes can drive weights away; they are held within this
 
 
@@ -100,7 +108,7 @@ class Nearest(NamedTuple):
 
 
 class Grouped(NamedTuple):
-    """`order[starts[node] : starts[node + 1]]` are the rows whose home is that node."""
+    """`order[starts[node] : starts[node + 1]]` are a node's rows. Those with none come last."""
 
     starts: Array
     order: Array
@@ -123,12 +131,28 @@ class Strengths(NamedTuple):
     contest: float  # more of that, and as much pushing, where other nodes are about as near
 
 
+class Stride(NamedTuple):
+    """How nodes follow the forces on them."""
+
+    tension: float  # each adjacent node pulls as this many rows would
+    momentum: float
+    ahead: float  # the share of its velocity that a node moves on by
+
+
 class Forces(NamedTuple):
     on_candidates: Array  # (nodes, LANES, features + 1 padded to whole vectors)
-    errors: Array  # (nodes, 4): by home, the rows' weight and the sums of their three errors
+    errors: Array  # (4, parts): the weight of some rows, and the sums of their three errors
     nodes: Array  # each row's nearest candidate, in the grouped order
     squares: Array  # the squared distance to it
     gaps: Array  # and how much more that to the second is
+
+
+class Taps(NamedTuple):
+    """A filter on one axis: `out[line, i] = Σ values[line % kinds, p, t] x[p, i + first + t]`."""
+
+    values: Array  # (kinds, planes, width)
+    first: int
+    wraps: bool
 
 
 class Geometry(NamedTuple):

@@ -2,13 +2,27 @@
 
 A row looks only at the LANES candidates of its home, the node that was lately its nearest: that
 node, its adjacent nodes, and the others that lie closest to it. docs/method.md gives the rule.
+The GPU's kernels round every step as these do, so a change here is a change there.
 """
 
 import numpy as np
 
 from somcli.core.arrays import Array
 from somcli.kernels.distance import has_products
-from somcli.kernels.layout import CHEBYSHEV, MANHATTAN, Candidates, Forces, Grouped, Strengths
+from somcli.kernels.layout import (
+    CHEBYSHEV,
+    COARSEN,
+    DISCOUNT,
+    FAR,
+    MANHATTAN,
+    NEGLIGIBLE_NEARNESS,
+    TINY,
+    Candidates,
+    Forces,
+    Grouped,
+    Strengths,
+    Stride,
+)
 from somcli.kernels.loader import inline, kernel
 from somcli.kernels.loader.cpu import GROUP, LANES
 from somcli.kernels.simd import (
@@ -21,6 +35,7 @@ from somcli.kernels.simd import (
     add_present_squares,
     add_squares,
     bits,
+    convert,
     filled,
     get,
     index,
@@ -44,8 +59,7 @@ from somcli.kernels.simd import (
     with_item,
 )
 
-_ZERO, _TINY, _FAR = np.float32(0), np.float32(1e-30), np.float32(3e38)
-_DISCOUNT = 0.4  # of the nearest node's squared distance, taken off before others are compared
+_ZERO, _TINY, _FAR = np.float32(0), np.float32(TINY), np.float32(FAR)
 _FETCHED = 8 * LANES  # values of a row; past these the processor fetches ahead by itself
 
 
@@ -53,28 +67,29 @@ _FETCHED = 8 * LANES  # values of a row; past these the processor fetches ahead 
 def sort_by_key(keys: Array, starts: Array, order: Array) -> None:
     """A stable counting sort: `order[starts[k] : starts[k + 1]]` are the places of the key k.
 
-    keys (n,), of which negative ones are left out; starts (greatest key + 3,).
+    keys (n,), of which -1 counts as the greatest; starts (greatest other key + 4,).
     """
-    starts[:] = 0
+    starts[:], last = 0, np.uint32(len(starts) - 3)
     for key in keys:
-        starts[np.uint64(key + 2)] += key >= 0
+        starts[min(np.uint32(key), last) + np.uint32(2)] += 1
     for at in range(2, len(starts)):
         starts[at] += starts[at - 1]
     for at in range(len(keys)):
-        if keys[at] >= 0:
-            slot = np.uint64(keys[at] + 1)
-            order[np.uint64(starts[slot])] = at
-            starts[slot] += 1
+        slot = min(np.uint32(keys[at]), last) + np.uint32(1)
+        order[np.uint64(starts[slot])] = at
+        starts[slot] += 1
 
 
 @kernel
-def choose_candidates(closest: Array, adjacent: Array, nodes: Array, beside: Array) -> None:
-    """Each node, its adjacent nodes, and then its closest others, padded with -1.
+def choose_candidates(
+    closest: Array, adjacent: Array, first: int, stop: int, nodes: Array, beside: Array
+) -> None:
+    """Each node from `first` to `stop`, its adjacent nodes, and then its closest others, or -1.
 
     closest (nodes, any); adjacent (nodes, most); nodes and beside (nodes, LANES). `beside` gets a
     bit for each lane that is adjacent to that lane's node.
     """
-    for home in range(len(nodes)):
+    for home in range(first, stop):
         put(nodes, home, splat(np.int32(-1)))
         nodes[home, 0], count = home, 1
         for source in adjacent[home], closest[home]:
@@ -129,12 +144,12 @@ def _turn_into_pulls(
         second, best = minimum(maximum(squares, best), second), minimum(squares, best)
         node, own = where(wins, item(candidates.nodes, slot), node), where(wins, 1 << lane, own)
         beside = where(wins, item(candidates.beside, slot), beside)
-    base = best * _DISCOUNT - _TINY
+    base = best * DISCOUNT - _TINY
     allies = rivals = splat(_TINY)
     closest_ally = splat(_ZERO)
     for lane in range(LANES):
         near = where(own == 1 << lane, 0, (second - base) / (get(table, lane) - base))
-        near = where(near > 1e-4, near, 0)  # its fourth power must not underflow, which is slow
+        near = where(near > NEGLIGIBLE_NEARNESS, near, 0)  # underflow is slow
         put(table, lane, near)
         is_rival, sharp = beside & 1 << lane == 0, near * near * (near * near)
         allies, rivals = (
@@ -169,6 +184,11 @@ def _add_forces(
         put(forces, k, force)
 
 
+@inline
+def _coarse(values: Vector) -> Vector:
+    return convert(values, np.float64) + COARSEN - COARSEN
+
+
 @kernel
 def find_forces(
     rows: Array,
@@ -192,7 +212,7 @@ def find_forces(
     features, tile, forces, table = rows.shape[1], scratch[0], scratch[1], scratch[2]
     for home in range(first, stop):
         nodes, begin, end = candidates.nodes[home], grouped.starts[home], grouped.starts[home + 1]
-        out.errors[home, :] = 0
+        out.errors[:, home] = 0
         if begin == end:
             continue
         for k in range(0, features, LANES):
@@ -202,7 +222,8 @@ def find_forces(
         for k in range(len(forces)):
             put(forces, k, splat(_ZERO))
         padding = where(get(nodes, 0) < 0, splat(_FAR), 0)
-        net = mass = count = distance = apart = contested = splat(_ZERO)
+        net = mass = splat(_ZERO)
+        count = distance = apart = contested = splat(0.0)
         for at in range(begin, end, LANES):
             size = min(LANES, end - at)
             for group in range(0, size, GROUP):
@@ -231,10 +252,13 @@ def find_forces(
             store(out.nodes[:end], at, node)
             store(out.squares[:end], at, best)
             store(out.gaps[:end], at, second - best)
-            count, distance = count + counts, multiply_add(counts, root(best), distance)
+            count, distance = (
+                count + _coarse(counts),
+                distance + convert(counts * root(best), np.float64),
+            )
             apart, contested = (
-                multiply_add(counts, is_apart, apart),
-                multiply_add(counts, share, contested),
+                apart + _coarse(counts * is_apart),
+                contested + _coarse(counts * share),
             )
             for group in range(0, size, GROUP):
                 pulls, starts = filled(_ZERO), row_starts(grouped.order, at + group, features)
@@ -252,18 +276,17 @@ def find_forces(
             transpose(forces, k)
             for lane in range(LANES):
                 put(out.on_candidates[home, lane], k // LANES, get(forces, k + lane))
-        out.errors[home, 0], out.errors[home, 1] = total(count), total(distance)
-        out.errors[home, 2], out.errors[home, 3] = total(apart), total(contested)
+        out.errors[0, home], out.errors[1, home] = total(count), total(distance)
+        out.errors[2, home], out.errors[3, home] = total(apart), total(contested)
 
 
 @kernel
 def move_nodes(
     forces: Forces,
+    grouped: Grouped,
     candidates: Candidates,
     adjacent: Array,
-    tension: float,
-    momentum: float,
-    ahead: float,
+    stride: Stride,
     bounds: Array,
     first: int,
     stop: int,
@@ -274,17 +297,19 @@ def move_nodes(
     """Nesterov's step, for the nodes from `first` to `stop`.
 
     before and after (2, nodes, features) hold the weights and the velocities; bounds (2, features);
-    sums is scratch for one node's forces. Each adjacent node pulls as `tension` rows would.
+    sums is scratch for one node's forces.
 
         step = Σ pull (x - w) / Σ |pull|,    v = momentum v + step,    w += step + ahead v
     """
     weights, features = before[0], before.shape[2]
-    vectors = len(sums) // LANES
+    vectors, (tension, momentum, ahead) = len(sums) // LANES, stride
     for node in range(first, stop):
         for v in range(vectors):
             put(sums, v, splat(_ZERO))
         for slot in candidates.slots[candidates.starts[node] : candidates.starts[node + 1]]:
-            for v in range(vectors if item(forces.errors, slot // LANES * 4) else 0):
+            home = index(slot) // LANES
+            has_rows = item(grouped.starts, home) < item(grouped.starts, home + 1)
+            for v in range(vectors if has_rows else 0):
                 put(sums, v, get(sums, v) + get(forces.on_candidates, index(slot) * vectors + v))
         mass = sums[features]
         for other in adjacent[node]:

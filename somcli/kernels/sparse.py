@@ -85,20 +85,14 @@ def nearest(rows: SparseRows, codebook: SparseCodebook, products: Array, found: 
 
 @kernel
 def add_rows(
-    rows: SparseRows,
-    order: Array,
-    nodes: Array,
-    weights: Array,
-    units: Array,
-    sums: Array,
-    counts: Array,
+    rows: SparseRows, order: Array, nodes: Array, weights: Array, units: Array, totals: Array
 ) -> None:
     """As `sums.add_rows`."""
     for at in range(len(nodes)):
         i = order[at] if len(order) else at
         node, weight = nodes[i], weights[i] if len(weights) else 1.0
         if node >= 0:
-            counts[node, 0] += np.int64(np.rint(weight * units[-1]))
+            totals[node, -1] += np.int64(np.rint(weight * units[-1]))
             for entry in range(rows.starts[i], rows.starts[i + 1]):
                 k = rows.columns[entry]
-                sums[node, k] += np.int64(np.rint(rows.values[entry] * units[k] * weight))
+                totals[node, k] += np.int64(np.rint(rows.values[entry] * units[k] * weight))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from somcli.core.arrays import Array
-from somcli.kernels.layout import Nearest
+from somcli.kernels.layout import ROUND, SPARE_BITS, Nearest
 from somcli.kernels.loader import inline, kernel
 from somcli.kernels.loader.cpu import LANES
 from somcli.kernels.simd import (
@@ -21,33 +21,24 @@ from somcli.kernels.simd import (
     where,
 )
 
-# Adding this to a float64 below 2**51 leaves it, rounded to an integer, in the low bits.
-_SHIFT = 1.5 * 2.0**52
-_SHIFT_BITS = int(np.float64(_SHIFT).view(np.int64))
-_SPARE_BITS = 12  # of a mean, which rounding may have touched
+_ROUND_BITS = int(np.float64(ROUND).view(np.int64))
 _ALL = (1 << LANES) - 1
 
 
 @inline
 def _add_rounded(sums: Array, k: int, values: Any) -> None:
-    store(sums, k, load(sums, k) + (reinterpret(values + _SHIFT, np.int64) - _SHIFT_BITS))
+    store(sums, k, load(sums, k) + (reinterpret(values + ROUND, np.int64) - _ROUND_BITS))
 
 
 @kernel
 def add_rows(
-    rows: Array,
-    order: Array,
-    nodes: Array,
-    weights: Array,
-    units: Array,
-    sums: Array,
-    counts: Array,
+    rows: Array, order: Array, nodes: Array, weights: Array, units: Array, totals: Array
 ) -> None:
-    """Adds each row to its node, in `units` per 1. The last unit is that of the counts.
+    """Adds each row to its node, in `units` per 1.
 
-    sums[node] += round(x * units * weight), for rows (n, features) and sums (nodes, features).
-    `counts` has one column, or one for each feature where values are missing. Weights, if
-    there are any, are at most 1. `order`, unless empty, is the order to take the rows in.
+    sums += round(x * units * weight), for rows (n, features). Each row of `totals` holds a node's
+    sums and then one count, or one for each feature where values are missing. Weights, if there
+    are any, are at most 1. `order`, unless empty, is the order to take the rows in.
     """
     features = rows.shape[1]
     for at in range(len(rows)):
@@ -56,15 +47,15 @@ def add_rows(
         if node < 0:
             continue
         ahead = order[min(at + 2, len(rows) - 1)] if len(order) else at + 8
-        count = weight * units[features]
+        sums, counts, count = totals[node, :features], totals[node, features:], weight * units[-1]
         for k in range(0, features, LANES):
             prefetch(rows, ahead * features + k)
             x = convert(load(rows[i], k), np.float64)
-            _add_rounded(sums[node], k, where(x == x, x * load(units, k) * weight, 0))
-            if counts.shape[1] == features:
-                _add_rounded(counts[node], k, where(x == x, splat(count), 0))
-        if counts.shape[1] != features:
-            counts[node, 0] += np.int64(np.rint(count))
+            _add_rounded(sums, k, where(x == x, x * load(units, k) * weight, 0))
+            if len(counts) == features:
+                _add_rounded(counts, k, where(x == x, splat(count), 0))
+        if len(counts) != features:
+            counts[0] += np.int64(np.rint(count))
 
 
 @kernel
@@ -94,8 +85,8 @@ def moments(values: Array, middle: Array, factor: Array, unit: float, sums: Arra
                 t = (convert(load(values[i], k), np.float64) - centre) * scale
                 count += where(t == t, splat(1), 0)
                 t = where(t == t, t, 0)
-                plain += reinterpret(t * unit + _SHIFT, np.int64) - _SHIFT_BITS
-                square += reinterpret(t * unit * t + _SHIFT, np.int64) - _SHIFT_BITS
+                plain += reinterpret(t * unit + ROUND, np.int64) - _ROUND_BITS
+                square += reinterpret(t * unit * t + ROUND, np.int64) - _ROUND_BITS
             store(sums[0], k, count)
             store(sums[1], k, plain)
             store(sums[2], k, square)
@@ -169,7 +160,7 @@ def means(smoothed: Array, earlier: Array, low: Array, high: Array, out: Array) 
         for k in range(0, features, LANES):
             count = load(counts, k) if len(counts) > 1 else splat(counts[0])
             mean = load(sums, k) / count
-            coarse = mean * (2**_SPARE_BITS + 1)
+            coarse = mean * (2**SPARE_BITS + 1)
             mean = minimum(maximum(coarse - (coarse - mean), load(low, k)), load(high, k))
             store(out[node], k, where(count > 0, mean, load(earlier[node], k)))
 

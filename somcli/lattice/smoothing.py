@@ -8,11 +8,11 @@ from somcli.core.arrays import Array, spans
 from somcli.core.threads import run_all, thread_count
 from somcli.kernels import neighbours
 from somcli.kernels.layout import Scope
+from somcli.lattice.axes import by_axes, convolve_on_cpu, goes_by_axes
 from somcli.lattice.neighborhoods import Neighborhood
 from somcli.lattice.sheet import Sheet, shorter_way
 from somcli.lattice.sphere import Sphere
 
-_LONGEST_AXIS = 512  # for a table over one axis
 _FOURIER_COST = 100  # a transform costs about as much as reaching this many nodes from each
 _FOURIER_NOISE = 1e-10  # of the largest count; less than this cannot be told from rounding
 _PAIRS_IN_A_CALL = 3e8  # times features; Ctrl-C waits for a call
@@ -21,8 +21,8 @@ _PAIRS_IN_A_CALL = 3e8  # times features; Ctrl-C waits for a call
 def smooth(sums: Array, counts: int, h: Neighborhood, radius: float, *, exact: bool) -> Array:
     """`h @ sums`. The last `counts` columns count rows, and are 0 where no row reaches."""
     lattice = h.lattice
-    if isinstance(lattice, Sheet) and h.separable and max(lattice.shape) <= _LONGEST_AXIS:
-        return _by_axes(sums, lattice, h, radius)
+    if goes_by_axes(h, radius):
+        return by_axes(np.ascontiguousarray(sums), h, radius, convolve_on_cpu)
     winners = np.flatnonzero(sums[:, -counts:].any(axis=1))
     reach = h.extent * radius
     if isinstance(lattice, Sheet) and not h.ranked:
@@ -34,31 +34,6 @@ def smooth(sums: Array, counts: int, h: Neighborhood, radius: float, *, exact: b
     if isinstance(lattice, Sphere) and not exact and cell > 1.2 and len(winners) > 500:
         winners, sums = _pooled(lattice, winners, sums, cell)
     return _by_neighbours(winners, sums, h, radius)
-
-
-def _by_axes(sums: Array, sheet: Sheet, h: Neighborhood, radius: float) -> Array:
-    """A Gaussian is a product over the axes. Odd rows of hexagons lie half a step along."""
-
-    def table(length: int, period: float, step: float, shift: float) -> Array:
-        offsets = np.arange(1 - length, length) + shift
-        values = h(np.abs(shorter_way(offsets, period)) * step, radius)
-        return values[np.arange(length)[:, None] - np.arange(length) + length - 1]
-
-    grid, kinds = sums.reshape(sheet.rows, -1), 2 if sheet.hexagonal else 1
-    down = table(sheet.rows, sheet.row_period, sheet.row_step, 0)
-    across = {s: table(sheet.cols, sheet.col_period, 1, s / 2) for s in range(1 - kinds, kinds)}
-    smoothed = np.zeros((sheet.rows, sheet.cols, sums.shape[1]))
-
-    def fill(rows: slice) -> None:
-        out = smoothed[rows]
-        for source in range(kinds):
-            from_rows = (down[rows, source::kinds] @ grid[source::kinds]).reshape(out.shape)
-            for target in range(kinds):
-                out[target::kinds] += across[target - source] @ from_rows[target::kinds]
-
-    # An even number of rows at a time, and the same for any number of threads.
-    run_all(fill, spans(sheet.rows, 2 * (2**15 // grid.shape[1] + 5)))
-    return smoothed.reshape(sums.shape)
 
 
 def _by_fourier(sums: Array, counts: int, sheet: Sheet, h: Neighborhood, radius: float) -> Array:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from somcli.backends.memory import Memory
 from somcli.core.files import writing
 from somcli.errors import InputError, option
 from somcli.training.state import Epoch, Refining, State
@@ -38,11 +39,17 @@ class Checkpoint:
     """
 
     def __init__(
-        self, path: Path | None, owner: str, fingerprint: dict[str, str], every: float, writer: bool
+        self,
+        path: Path | None,
+        owner: str,
+        fingerprint: dict[str, str],
+        every: float,
+        memory: Memory,
+        writer: bool,
     ) -> None:
         self.states: dict[int, State] = {}
         self._shared, self._owner = path or Path(), owner
-        self._fingerprint, self._every = fingerprint, every
+        self._fingerprint, self._every, self._memory = fingerprint, every, memory
         self._writes = writer and path is not None
         self._saved_at = time.monotonic()
         self._has_file = False
@@ -73,7 +80,8 @@ class Checkpoint:
             for run, state in list(self.states.items()):
                 parts = state._asdict() | (state.refining._asdict() if state.refining else {})
                 del parts["refining"]
-                arrays |= {f"{run}/{name}": np.asarray(part) for name, part in parts.items()}
+                for name, part in parts.items():
+                    arrays[f"{run}/{name}"] = np.asarray(self._memory.fetch(part))
             with writing(path := self._path()) as stream:
                 np.savez(stream, allow_pickle=False, **arrays)
             self._saved_at, self._has_file = time.monotonic(), True

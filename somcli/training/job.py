@@ -8,13 +8,13 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from somcli.backends.base import Backend
 from somcli.backends.devices import backend_for
 from somcli.config.schema import Config, as_plain
 from somcli.config.values import ConfigError
 from somcli.core.arrays import Array
 from somcli.core.mpi import Communicator
 from somcli.core.threads import one_blas_thread
-from somcli.dataset.dataset import Dataset
 from somcli.dataset.loading import load_dataset
 from somcli.dataset.spool import Spool
 from somcli.errors import InputError, advice, option
@@ -96,7 +96,7 @@ def train_tables(tables: Iterable[Table], config: Config, job: Job) -> tuple[Map
         plan = make_plan(config, data, components, job.init_folder)
         check_label_table(plan.lattice.count, len(data.census.classes))
         backend = backend_type(data, training.metric, plan.lattice)
-        checkpoint = _checkpoint(plan, data, job)
+        checkpoint = _checkpoint(plan, backend, job)
         provenance = replace(
             job.provenance,
             left_out=data.roles.left_out,
@@ -113,10 +113,10 @@ def train_tables(tables: Iterable[Table], config: Config, job: Job) -> tuple[Map
             raise
 
 
-def _checkpoint(plan: Plan, data: Dataset, job: Job) -> Checkpoint:
-    every, census = plan.training.checkpoint_every, data.census
+def _checkpoint(plan: Plan, backend: Backend, job: Job) -> Checkpoint:
+    every, data, census = plan.training.checkpoint_every, backend.data, backend.data.census
     if job.checkpoint is None:
-        return Checkpoint(None, "", {}, DEFAULT_SECONDS, writer=False)
+        return Checkpoint(None, "", {}, DEFAULT_SECONDS, backend.memory, writer=False)
     training = replace(plan.training, checkpoint_every=None)
     source = replace(plan.config.input, path=())
     settings = json.dumps([as_plain(part) for part in (source, plan.config.map, training)])
@@ -131,6 +131,7 @@ def _checkpoint(plan: Plan, data: Dataset, job: Job) -> Checkpoint:
         hashlib.sha256(json.dumps(made_by).encode()).hexdigest()[:8],
         fingerprint,
         DEFAULT_SECONDS if every is None else every,
+        backend.memory,
         writer=job.communicator.share.rank == 0,
     )
     if job.resume:

@@ -98,7 +98,7 @@ def _sample(
     rows = dense(data.chunks.gather(numbers[picks] if len(picks) else numbers[:1]))
     rows = np.ascontiguousarray(rows[: len(picks), : data.width])
     search = CpuSearch(scaled, metric, len(rows))
-    nodes, distances = search.find_few(rows, min(BLENDED, len(scaled)), in_parallel=True)
+    nodes, distances = search.find_few(rows, min(BLENDED, len(scaled)))
     placed, used = nodes[:, 0] >= 0, max(nodes.shape[1] - 1, 1)
     picks, nodes, distances = picks[placed], nodes[placed, :used], distances[placed]
     shares = (distances[:, -1:] - distances[:, :used]) ** 2 + 1e-200

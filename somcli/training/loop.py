@@ -49,11 +49,17 @@ def train_runs(
     kind = batch if plan.training.algorithm == "batch" else OnlineLearner
     stopped = threading.Event()
 
+    def with_snapshot(state: State, marks: list[int]) -> State:
+        if state.done not in marks:
+            return state
+        frame = backend.memory.fetch(state.weights).astype(np.float32)
+        return state._replace(snapshots=(*state.snapshots, frame), taken=(*state.taken, state.done))
+
     def train(number: int) -> State:
         seed, init = runs[number]
         learner = kind(plan, backend, seed)
         marks = learner.snapshot_marks()
-        state = checkpoint.states.get(number) or _with_snapshot(
+        state = checkpoint.states.get(number) or with_snapshot(
             State(
                 np.ascontiguousarray(initial_weights(init, plan.lattice, data, components, seed))
             ),
@@ -61,11 +67,11 @@ def train_runs(
         )
         while state.done < plan.length and not stopped.is_set():
             stop = min([learner.next_stop(state.done), *(m for m in marks if m > state.done)])
-            state = _with_snapshot(learner.advance(state, stop), marks)
+            state = with_snapshot(learner.advance(state, stop), marks)
             checkpoint.update(number, state)
             done = sum(run.done for run in list(checkpoint.states.values()))
             progress(done / plan.length / len(runs), _status(state, number, len(runs)))
-        return state
+        return state._replace(weights=backend.memory.fetch(state.weights), refining=None)
 
     try:
         side_by_side = kind is OnlineLearner or _is_small(plan, data)
@@ -73,13 +79,6 @@ def train_runs(
         return list((in_order if together else map)(train, range(len(runs))))
     finally:
         stopped.set()
-
-
-def _with_snapshot(state: State, marks: list[int]) -> State:
-    if state.done not in marks:
-        return state
-    snapshots = *state.snapshots, state.weights.astype(np.float32)
-    return state._replace(snapshots=snapshots, taken=(*state.taken, state.done))
 
 
 def _is_small(plan: Plan, data: Dataset) -> bool:

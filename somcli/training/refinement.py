@@ -9,14 +9,12 @@ import math
 import numpy as np
 
 from somcli.backends.base import Backend
-from somcli.backends.cpu.backend import CpuBackend
-from somcli.backends.cpu.local_search import FarGroups, LocalSearch
-from somcli.backends.cpu.search import CpuSearch
-from somcli.core.arrays import Array, dense
+from somcli.backends.local_search import FarGroups
+from somcli.core.arrays import Array, DeviceArray, dense
 from somcli.core.metric import Metric
 from somcli.dataset.dataset import Dataset
 from somcli.dataset.sample import sample_of
-from somcli.kernels.layout import Strengths
+from somcli.kernels.layout import Strengths, Stride
 from somcli.training.batch import BatchLearner
 from somcli.training.plan import Plan
 from somcli.training.state import Epoch, Refining, State
@@ -34,13 +32,15 @@ class RefiningLearner(BatchLearner):
     def __init__(self, plan: Plan, backend: Backend, seed: int) -> None:
         assert plan.effort
         sample = sample_of(backend.data, plan.effort.rows, seed)
-        super().__init__(plan, CpuBackend(sample, backend.metric, plan.lattice), seed)
+        super().__init__(plan, backend.over(sample), seed)
+        self._place, self._fetch = self._backend.memory.place, self._backend.memory.fetch
         self._metric, (chunk,) = backend.metric, sample.chunks.mine
-        self._rows, self._bounds, self._gain = _comparable(sample, self._metric)
+        rows, bounds, self._gain = _comparable(sample, self._metric)
+        self._bounds = self._place(bounds)
         weights = sample.weights(chunk, slice(None))
         weights = (weights / weights.mean() if sample.is_weighted else weights).astype(np.float32)
-        self._local = LocalSearch(
-            self._rows, weights, self._metric, plan.lattice, missing=sample.has_missing
+        self._local = self._backend.local_search_type(
+            rows, weights, self._metric, plan.lattice, missing=sample.has_missing
         )
         self._ready: Refining | None = None  # what the local search was last set up for
 
@@ -48,7 +48,8 @@ class RefiningLearner(BatchLearner):
         if state.done < self._scheduled:
             return super().advance(state, stop)
         epoch, epochs = state.done - self._scheduled, self._plan.length - self._scheduled
-        now, local = self._set_up(state.refining or self._start(state.weights), epoch), self._local
+        now = self._set_up(state.refining or self._start(self._fetch(state.weights)), epoch)
+        local = self._local
         level = min(float(now.contested) / _CONTESTED, 4)
         strengths = Strengths(
             _STRENGTHS.smoothing
@@ -58,17 +59,13 @@ class RefiningLearner(BatchLearner):
             _STRENGTHS.contest * min(level, 1.0) ** (1 / 3),
         )
         errors, is_last = local.find_forces(now.motion[0], strengths), epoch == epochs - 1
-        ahead = 0.0 if is_last else _MOMENTUM
-        motion = local.moved(
-            now.motion, _TENSION * level ** (1 / 3), _MOMENTUM, ahead, self._bounds
-        )
+        stride = Stride(_TENSION * level ** (1 / 3), _MOMENTUM, 0.0 if is_last else _MOMENTUM)
+        motion = local.moved(now.motion, stride, self._bounds)
         homes = now.homes if epoch and (epoch + 1) % _REGROUP_EVERY else local.nearest()
         if epoch in _RESCUES:
-            _rescue(
-                local.far_groups(now.motion[0]), self._plan.lattice.adjacent, now, motion, homes
-            )
-        if self._metric.is_angular:
-            motion[0] = self._metric.points(motion[0])
+            self._rescue(now.motion[0], motion, homes)
+        if self._metric.is_angular:  # on the host, so that every device rounds alike
+            motion[0] = self._place(self._metric.points(self._fetch(motion[0])))
         distance = errors.quantization / self._gain
         distance = distance**2 / 2 if self._metric.is_angular else distance
         entry = Epoch(stop, self._radii[-1], math.nan, len(homes), distance, errors.topographic)
@@ -87,12 +84,12 @@ class RefiningLearner(BatchLearner):
         if count > _LANDMARKS:
             is_kept = landmarks * (5**0.5 - 1) / 2 % 1 < max(_LANDMARKS / count, 1 / 6)
             landmarks = landmarks[is_kept]
-        search = CpuSearch(points[landmarks], self._metric, len(self._rows))
-        homes = np.append(landmarks, np.int32(-1))[search.find_all(self._rows, second=False).node]
+        homes = np.append(landmarks, np.int32(-1))[self._local.nearest_among(points[landmarks])]
         motion = np.stack([points, 0 * points], dtype=np.float32)
         return Refining(motion, homes, np.empty((count, 0), np.int32), np.array(_CONTESTED))
 
     def _set_up(self, now: Refining, epoch: int) -> Refining:
+        now = now._replace(motion=self._place(now.motion), homes=self._place(now.homes))
         if epoch == 0 or epoch % _RESEEK_EVERY == 2:
             now = now._replace(closest=self._local.closest_nodes(now.motion[0]))
         if not self._ready or self._ready.closest is not now.closest:
@@ -102,25 +99,37 @@ class RefiningLearner(BatchLearner):
         self._ready = now
         return now
 
-    def _restored(self, points: Array, earlier: Array) -> Array:
+    def _rescue(self, weights: DeviceArray, motion: DeviceArray, homes: DeviceArray) -> None:
+        """Moves spare nodes to far groups of rows, in `motion` and `homes`."""
+        groups, place = self._local.far_groups(weights), self._place
+        chosen, spares = _spares_for(groups, self._plan.lattice.adjacent)
+        if len(chosen):
+            members = [groups.members[at] for at in chosen]
+            motion[0, place(spares)] = weights[place(groups.owners[chosen])] + place(
+                groups.shifts[chosen]
+            )
+            motion[1, place(spares)] = 0
+            homes[place(np.concatenate(members))] = place(spares.repeat(list(map(len, members))))
+
+    def _restored(self, points: DeviceArray, earlier: DeviceArray) -> Array:
         """Under an angular metric only the direction is refined: a node keeps its size and mean."""
         if not self._metric.is_angular:
-            return np.divide(points, self._gain, dtype=float)
+            return np.divide(self._fetch(points), self._gain, dtype=float)
+        points, earlier = self._fetch(points), self._fetch(earlier)
         means = earlier.mean(axis=1, keepdims=True) * self._metric.is_centred
         return means + points * np.linalg.norm(earlier - means, axis=1, keepdims=True)
 
 
-def _rescue(groups: FarGroups, adjacent: Array, now: Refining, motion: Array, homes: Array) -> None:
-    """Gives each far group the adjacent node that is least used, where that lowers the error."""
+def _spares_for(groups: FarGroups, adjacent: Array) -> tuple[Array, Array]:
+    """The groups that would gain more than their least used adjacent node is worth, and those."""
     around, losses = adjacent[groups.owners], np.append(groups.losses, np.inf)
     spares = around[np.arange(len(around)), losses[around].argmin(axis=1)]
-    worthy, taken = np.flatnonzero(groups.gains > losses[spares]), set[int]()
+    worthy, chosen, taken = np.flatnonzero(groups.gains > losses[spares]), [], set[int]()
     for at in worthy[np.argsort(-groups.gains[worthy], kind="stable")]:
-        owner, spare = int(groups.owners[at]), int(spares[at])
-        if not {owner, spare} & taken:
-            taken |= {owner, spare}
-            motion[0, spare], motion[1, spare] = now.motion[0, owner] + groups.shifts[at], 0
-            homes[groups.members[at]] = spare
+        if not (pair := {int(groups.owners[at]), int(spares[at])}) & taken:
+            taken |= pair
+            chosen.append(at)
+    return np.array(chosen, int), spares[chosen]
 
 
 def _comparable(sample: Dataset, metric: Metric) -> tuple[Array, Array, float]:

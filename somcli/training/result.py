@@ -63,7 +63,8 @@ def best_model(
         init=init if isinstance(init, str) else "given",
         diverged=bool(plan.length) and _has_diverged(states[winner].weights, data),
     )
-    model = surveyed(_model(states[winner], weights, statistics, plan, data, provenance), data)
+    model = _model(states[winner], weights, statistics, plan, data, provenance)
+    model = surveyed(model, backend)
     restarts = {name: np.array(values) for name, values in records.items()}
     return replace(model, restarts=restarts) if len(states) > 1 else model
 
@@ -71,9 +72,10 @@ def best_model(
 def _path_length(backend: Backend) -> float:
     data, lattice = backend.data, backend.lattice
     rows = dense(data.chunks.gather(np.arange(data.count)))[:, : data.width].copy()
+    weights = backend.memory.fetch(backend.weights)
     nodes = backend.search(data.count).find(rows, distance=False).node
     values = data.pipeline.to_units(rows)[:, : len(data.pipeline.columns.numeric)]
-    return path_length(values, order_along(rows, nodes, backend.weights, lattice), nodes, lattice)
+    return path_length(values, order_along(rows, nodes, weights, lattice), nodes, lattice)
 
 
 def _has_diverged(weights: Array, data: Dataset) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from somcli.core.arrays import Array
+from somcli.core.arrays import Array, DeviceArray
 
 
 class Epoch(NamedTuple):
@@ -17,14 +17,14 @@ class Epoch(NamedTuple):
 class Refining(NamedTuple):
     """What one epoch of refinement hands to the next."""
 
-    motion: Array  # (2, nodes, features): the weights as it compares them, and their velocities
-    homes: Array  # each sampled row's nearest candidate, when the rows were last grouped
+    motion: DeviceArray  # (2, nodes, features): the weights as compared, and their velocities
+    homes: DeviceArray  # each sampled row's nearest candidate, when the rows were last grouped
     closest: Array  # each node's closest others, when they were last sought
     contested: Array  # a running mean of that error
 
 
 class State(NamedTuple):
-    weights: Array
+    weights: DeviceArray
     done: int = 0  # batch epochs, or online steps
     history: tuple[Epoch, ...] = ()
     snapshots: tuple[Array, ...] = ()

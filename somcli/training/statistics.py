@@ -13,7 +13,6 @@ from somcli.dataset.chunks import Chunk
 from somcli.dataset.dataset import Dataset
 from somcli.dataset.spool import Kept, Spool
 from somcli.io.arrays import loaded
-from somcli.kernels.layout import Nearest
 from somcli.model.data import Labels, Target
 
 Assigned = list[tuple[Chunk, Pick, Kept]]  # rows, with their nodes
@@ -32,17 +31,13 @@ def check_label_table(nodes: int, classes: int) -> None:
 
 def node_statistics(backend: Backend, spool: Spool) -> Statistics:
     data, lattice, unit = backend.data, backend.lattice, backend.units[-1]
-    errors = PerThread(lambda: MapErrors(lattice))
     assigned: Assigned = []
 
-    def look(chunk: Chunk, pick: Pick, found: Nearest) -> None:
-        errors.mine().add(found)
-        if data.roles.label or data.roles.targets:
-            assigned.append((chunk, pick, spool.keep(found.node)))
+    def keep(chunk: Chunk, pick: Pick, nodes: Array) -> None:
+        assigned.append((chunk, pick, spool.keep(nodes)))
 
-    backend.assign(look)
     statistics = Statistics(
-        MapErrors(lattice).merge(errors.all(), data.communicator),
+        backend.assign(keep if data.roles.label or data.roles.targets else None),
         _labels(data, assigned, lattice.count, unit) if data.roles.label else None,
         tuple(
             _target(data, at, assigned, lattice.count, unit)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from somcli.backends.cpu.search import CpuSearch
+from somcli.backends.base import Backend
 from somcli.core.arrays import Array, dense
 from somcli.dataset.dataset import Dataset
 from somcli.model.data import MapData
@@ -25,13 +25,14 @@ def _sample_size(data: Dataset, nodes: int) -> int:
     return min(data.count, max(_ROWS_A_NODE * nodes, least))
 
 
-def sample_and_links(model: MapData, data: Dataset) -> tuple[Array, Array, Links]:
+def sample_and_links(model: MapData, backend: Backend) -> tuple[Array, Array, Links]:
     """The rows that have a node, those nodes, and their links among the nodes with hits."""
+    data = backend.data
     size = min(_sample_size(data, model.lattice.count), max(_MOST_VALUES // data.width, 2000))
     rows = dense(data.chunks.gather(data.chunks.fixed_sample(size)))
     rows, used = np.ascontiguousarray(rows[:, : data.width]), np.flatnonzero(model.hits)
-    search = CpuSearch(model.scaled[used], model.metric, len(rows))
-    places, distances = search.find_few(rows, min(LINKED, len(used)), in_parallel=True)
+    search = backend.search_type(model.scaled[used], model.metric, len(rows))
+    places, distances = search.find_few(rows, min(LINKED, len(used)))
     if not (placed := places[:, 0] >= 0).all():
         rows, places, distances = rows[placed], places[placed], distances[placed]
     squares = model.metric.squares(distances)
@@ -39,10 +40,11 @@ def sample_and_links(model: MapData, data: Dataset) -> tuple[Array, Array, Links
     return rows, used[places[:, 0]], links._replace(pairs=used[links.pairs].astype(np.int32))
 
 
-def surveyed(model: MapData, data: Dataset) -> MapData:
+def surveyed(model: MapData, backend: Backend) -> MapData:
+    data = backend.data
     if not can_survey(data, model.lattice.count):
         return model
-    rows, nodes, links = sample_and_links(model, data)
+    rows, nodes, links = sample_and_links(model, backend)
     model = replace(model, links=links)
     if model.config.anomaly.held_out is not False and len(rows):
         model = replace(model, thresholds=thresholds_for_new_rows(model, data, rows, nodes))

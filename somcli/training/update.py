@@ -87,7 +87,7 @@ def updated(
             targets=tuple(_with_values(old, by_name.get(old.column)) for old in model.targets),
         )
         if model.links and can_survey(data, model.lattice.count):
-            added = sample_and_links(newer, data)[2]
+            added = sample_and_links(newer, backend)[2]
             newer = replace(newer, links=_with_links(model.links, old_rows, added, errors.rows))
         if model.local and can_survey(data, model.lattice.count):
             fits = fit_local_models(data, newer.scaled, model.metric, model.local)

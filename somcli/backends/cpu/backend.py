@@ -1,20 +1,25 @@
 """The pass over the rows on this process's threads: find each row's node, and sum by node."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from somcli.backends.base import Backend, Look
+from somcli.backends.base import Backend, Keep
+from somcli.backends.cpu.local_search import CpuLocalSearch
 from somcli.backends.cpu.search import CpuSearch
 from somcli.backends.cpu.sparse import sparse_rows
+from somcli.backends.map_errors import MapErrors, merged
+from somcli.backends.memory import Memory
 from somcli.core.arrays import Array, Pick, RowBlock, block_rows, dense, spans, stacked
 from somcli.core.metric import Metric
-from somcli.core.threads import PerThread, run_all, thread_count
+from somcli.core.threads import PerThread, parts, run_all, thread_count
 from somcli.dataset.chunks import Chunk
 from somcli.dataset.dataset import Dataset
 from somcli.kernels import sparse, sums
-from somcli.kernels.layout import Nearest
+from somcli.kernels.layout import Nearest, Taps
 from somcli.lattice import Lattice
+from somcli.lattice.axes import convolve_on_cpu
 
 Parts = list[tuple[Chunk, Pick]]
 
@@ -22,61 +27,86 @@ _WORTH_A_THREAD = 2e7  # rows x weights
 _MOST_HINTS = 2**23  # rows
 _NONE = np.empty(0, np.int32)
 _CACHED_SUMS = 2**17  # more are worth visiting in order
+_SECONDS_A_VALUE = 1e-9  # for a simple pass over an array
 
 
 class CpuBackend(Backend):
     runs_side_by_side = True
-    search_type = CpuSearch
+    memory, search_type, local_search_type = Memory(), CpuSearch, CpuLocalSearch
 
     def __init__(self, data: Dataset, metric: Metric, lattice: Lattice) -> None:
         super().__init__(data, metric, lattice)
         self._spare: list[Array] = []
         self._hints: dict[tuple[int, int], Array] = {}
 
-    def _integer_sums(self, search: Any, numbers: Array | None) -> Array:
-        totals = PerThread(self._zeros)
+    def _integer_totals(self, search: Any, numbers: Array | None) -> Array:
+        totals, is_large = PerThread(self._zeros), math.prod(self.totals_shape) > _CACHED_SUMS
 
-        def add(parts: Parts) -> None:
-            rows = stacked([chunk.rows(pick) for chunk, pick in parts])
-            weights = stacked([self.data.weights(chunk, pick) for chunk, pick in parts])
-            nodes = self._find(search, rows, parts[0], second=False).node
-            order = np.argsort(nodes) if self.totals_size > _CACHED_SUMS else np.empty(0, np.int64)
-            rest = order, nodes, weights, self.units, *self.split(totals.mine())
+        def add(block: Parts) -> None:
+            rows = stacked([chunk.rows(pick) for chunk, pick in block])
+            weights = stacked([self.data.weights(chunk, pick) for chunk, pick in block])
+            nodes = self._find(search, rows, block[0], second=False).node
+            order = np.argsort(nodes) if is_large else np.empty(0, np.int64)
+            rest = order, nodes, weights, self.units, totals.mine()
             if isinstance(rows, np.ndarray):
                 sums.add_rows(rows, *rest)
             else:
                 sparse.add_rows(sparse_rows(rows), *rest)
 
         run_all(add, self._blocks(numbers))
-        parts, whole = totals.all(), np.zeros(self.totals_size, np.int64)
+        shares, whole = totals.all(), np.empty(self.totals_shape, np.int64)
 
-        def collect(span: slice) -> None:
-            for part in parts:
-                whole[span] += part[span]
-                part[span] = 0
+        def collect(nodes: slice) -> None:
+            whole[nodes] = 0
+            for share in shares:
+                whole[nodes] += share[nodes]
+                share[nodes] = 0
 
-        run_all(collect, spans(self.totals_size, 2**20 // len(parts)))
-        self._spare += parts
+        run_all(collect, self._by_nodes(len(shares)))
+        self._spare += shares
         return whole
+
+    def _from_units(self, integers: Array) -> Array:
+        totals = np.empty(self.totals_shape)
+        run_all(lambda at: np.divide(integers[at], self.units, totals[at]), self._by_nodes(1))
+        return totals
+
+    def _convolve(self, source: Array, taps: Taps, lines: int) -> Array:
+        return convolve_on_cpu(source, taps, lines)
+
+    def _means(self, smoothed: Array) -> Array:
+        low, high, weights = self.data.low, self.data.high, np.empty(self.weights.shape)
+        run_all(
+            lambda at: sums.means(smoothed[at], self.weights[at], low, high, weights[at]),
+            self._by_nodes(1),
+        )
+        return weights
+
+    def _by_nodes(self, passes: int) -> list[slice]:
+        return parts(self.nodes, passes * self.totals_shape[1] * _SECONDS_A_VALUE)
 
     def _zeros(self) -> Array:
         """From an earlier pass if possible, as fresh pages are slow to get."""
         try:
             return self._spare.pop()
         except IndexError:
-            return np.zeros(self.totals_size, np.int64)
+            return np.zeros(self.totals_shape, np.int64)
 
-    def assign(self, look: Look) -> None:
-        search = self.search(self.data.count)
+    def _errors(self, search: Any, keep: Keep | None) -> MapErrors:
+        errors, width = PerThread(lambda: MapErrors(self.lattice)), self.weights.shape[1]
 
-        def find(parts: Parts) -> None:
-            for chunk, pick in parts:
+        def find(block: Parts) -> None:
+            for chunk, pick in block:
                 rows = chunk.rows(pick)
-                if rows.shape[1] > search.weights.shape[1]:  # less what `supervise` added
-                    rows = np.ascontiguousarray(dense(rows)[:, : search.weights.shape[1]])
-                look(chunk, pick, self._find(search, rows, (chunk, pick), second=True))
+                if rows.shape[1] > width:  # less what `supervise` added
+                    rows = np.ascontiguousarray(dense(rows)[:, :width])
+                found = self._find(search, rows, (chunk, pick), second=True)
+                errors.mine().add(found)
+                if keep:
+                    keep(chunk, pick, found.node)
 
         run_all(find, self._blocks(None))
+        return merged(errors.all())
 
     def _find(
         self, search: Any, rows: RowBlock, part: tuple[Chunk, Pick], *, second: bool
@@ -105,4 +135,4 @@ class CpuBackend(Backend):
             ]
         size = size if self.data.sparse else min(size, block_rows(self.features))
         stretches = spans(len(numbers), size * chunks.communicator.share.size)
-        return [list(parts) for span in stretches if (parts := chunks.parts(numbers[span]))]
+        return [list(block) for span in stretches if (block := chunks.parts(numbers[span]))]

@@ -17,6 +17,7 @@ from somcli.kernels.distance import to_nodes
 from somcli.kernels.layout import INCOMPLETE, Nearest, aligned, tiled
 from somcli.kernels.loader.cpu import GROUP, LANES
 from somcli.kernels.pack import pack_rows
+from somcli.lattice import Lattice
 
 # Below these, sorting nodes into compact tiles costs more than skipping them could save.
 _LEAST_NODES, _LEAST_ROWS = 256, 8192
@@ -35,8 +36,10 @@ def blank(rows: int, *, distance: bool, second: bool) -> Nearest:
 
 
 class CpuSearch(Search):
-    def __init__(self, weights: Array, metric: Metric, expected_rows: int) -> None:
-        super().__init__(weights, metric, expected_rows)
+    def __init__(
+        self, weights: Array, metric: Metric, expected_rows: int, lattice: Lattice | None = None
+    ) -> None:
+        self.weights, self.metric = np.ascontiguousarray(weights, float), metric
         self._compact = len(weights) >= _LEAST_NODES and expected_rows >= _LEAST_ROWS
         self._skipping = self._compact
         self._codebooks: dict[str, Any] = {}
@@ -71,13 +74,7 @@ class CpuSearch(Search):
 
         return Nearest(*map(stacked, zip(*in_order(find, self._shares(rows.shape)), strict=True)))
 
-    def find_few(
-        self, rows: Array, count: int, *, in_parallel: bool = False
-    ) -> tuple[Array, Array]:
-        """(rows, count) of the nearest nodes in order, and of their distances; up to LANES.
-
-        A row with no node has -1 and NaN.
-        """
+    def find_few(self, rows: Array, count: int) -> tuple[Array, Array]:
         nodes, distances = (
             np.full((len(rows), count), -1, np.int32),
             np.full((len(rows), count), np.nan),
@@ -92,14 +89,14 @@ class CpuSearch(Search):
                 self._find_few_incomplete(some[picks], *rest)
                 out[0][picks], out[1][picks] = rest
 
-        size = _MOST_WORK // self.weights.size + GROUP
-        run_all(find, self._shares(rows.shape, 8) if in_parallel else spans(len(rows), size))
+        run_all(find, self._shares(rows.shape, 8))
         return nodes, distances
 
     def _shares(self, shape: tuple[int, ...], effort: int = 1) -> list[slice]:
         """For as many threads as the work is worth."""
         worth = int(_WORTH_A_THREAD / effort // (self.weights.size + 4096)) + 1
         size = min(max(-(-shape[0] // thread_count()), worth), block_rows(shape[1]))
+        size = min(size, _MOST_WORK // self.weights.size + GROUP)
         return spans(shape[0], size) or [slice(0)]
 
     def _screen_few(

@@ -1,105 +1,150 @@
-"""The one pass, on the card. Rows stay there if they fit, and otherwise stream through."""
+"""An epoch on the card. Rows stay there if they fit, and otherwise stream through."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
-import triton
 
-from somcli.backends.base import Backend, Look
-from somcli.backends.cuda import kernels
-from somcli.backends.cuda.card import card, launching, on_host, upload, usable_bytes
+from somcli.backends.base import Backend, Keep
+from somcli.backends.cpu.backend import CpuBackend
+from somcli.backends.cuda.card import launch, wait
+from somcli.backends.cuda.kernels import epoch
+from somcli.backends.cuda.local_search import CudaLocalSearch
+from somcli.backends.cuda.memory import CardMemory, usable_bytes
 from somcli.backends.cuda.search import CudaSearch
-from somcli.core.arrays import Array, dense
+from somcli.backends.map_errors import MapErrors
+from somcli.core.arrays import Array, DeviceArray, Pick, block_rows, dense, spans
 from somcli.core.metric import Metric
-from somcli.core.threads import run_all
 from somcli.dataset.chunks import Chunk
 from somcli.dataset.dataset import Dataset
-from somcli.kernels.layout import Nearest
+from somcli.kernels.layout import Taps
+from somcli.kernels.loader.cpu import LANES
 from somcli.lattice import Lattice
 
-_RESIDENT_SHARE = 0.4  # of the card's free memory; the search needs the rest
-_BATCH_VALUES = 2**28
-_ROWS, _STEP = 32, 32
+Batch = list[tuple[Chunk, slice]]
+
+_RESIDENT_SHARE = 0.4  # of the card's free memory; the map and the search need the rest
+_BATCH_VALUES = 2**25  # one batch is copied while the one before it is searched
 
 
 class CudaBackend(Backend):
-    search_type = CudaSearch
+    memory: CardMemory = CardMemory()
+    search_type, local_search_type = CudaSearch, CudaLocalSearch
 
     def __init__(self, data: Dataset, metric: Metric, lattice: Lattice) -> None:
         super().__init__(data, metric, lattice)
-        self._units = upload(self.units)
+        self._units = self.memory.place(self.units)
+        self._bounds = self.memory.place(np.array([data.low, data.high]))
         self._room = int(_RESIDENT_SHARE * usable_bytes()) // 4
-        self._batches: list[list[Chunk]] = [[]]
-        filled, most = 0, min(_BATCH_VALUES, self._room // 4)
-        for chunk in data.chunks.mine:
-            filled += chunk.size * self.features
-            if filled > most and self._batches[-1]:
-                self._batches.append([])
-                filled = chunk.size * self.features
-            self._batches[-1].append(chunk)
-        self._resident: dict[int, tuple[Any, Any]] = {}
+        self._batches = _batches(data, min(_BATCH_VALUES, self._room // 4) // self.features + 1)
+        self._resident: dict[int, tuple[DeviceArray, DeviceArray]] = {}
 
-    def _integer_sums(self, search: Any, numbers: Array | None) -> Array:
-        totals = torch.zeros(self.totals_size, dtype=torch.int64, device=card())
+    def over(self, sample: Dataset) -> Backend:
+        """The CPU gives the same weights, where the card has no room to refine."""
+        rows = sample.count * (2 * self.features + 2 * LANES)
+        fits = rows + self.nodes * LANES * (self.features + 1) < 2 * self._room
+        return (CudaBackend if fits else CpuBackend)(sample, self.metric, self.lattice)
+
+    def _integer_totals(self, search: Any, numbers: Array | None) -> DeviceArray:
+        totals = self.memory.empty(self.totals_shape, "int64").zero_()
         for _, rows, weights in self._each(numbers):
-            (nodes,) = search.find_on_card(rows, distance=False, second=False)
-            with launching:
-                kernels.add_rows[triton.cdiv(len(rows), _ROWS), triton.cdiv(self.features, _STEP)](
-                    *(
-                        rows,
-                        nodes,
-                        weights,
-                        self._units,
-                        *self.split(totals),
-                        len(rows),
-                        self.features,
-                    ),
-                    *(self.data.is_weighted, self.count_columns > 1, _ROWS, _STEP),
-                    enable_fp_fusion=False,  # rounds as the CPU does
-                )
-        return totals.cpu().numpy()
+            launch(
+                epoch.add_rows,
+                [(len(rows), epoch.ROWS), (self.features, epoch.COLUMNS)],
+                *(rows, search.find_on_card(rows, 1)[0], weights, self._units, totals),
+                *(*rows.shape, totals.shape[1], self.data.is_weighted),
+            )
+        return totals
 
-    def assign(self, look: Look) -> None:
-        search: Any = self.search(self.data.count)
-        for chunks, rows, _ in self._each(None):
-            own = rows[:, : search.weights.shape[1]].contiguous()  # less what `supervise` added
-            found = search.download(search.find_on_card(own, distance=True, second=True))
-            parts = (np.split(array, _ends(chunks)[:-1]) for array in found)
-            for chunk, *part in zip(chunks, *parts, strict=True):
-                look(chunk, slice(0, chunk.size), Nearest(*part))
+    def _from_units(self, integers: DeviceArray) -> DeviceArray:
+        return integers / self._units
 
-    def _each(self, numbers: Array | None) -> Iterator[tuple[list[Chunk], Any, Any]]:
-        """Each batch of chunks, with its rows and their weights on the card."""
-        picks = {} if numbers is None else dict(self.data.chunks.parts(numbers))
-        for number, chunks in enumerate(filter(None, self._batches)):
-            rows, weights = self._resident.get(number) or self._uploaded(chunks)
+    def _convolve(self, source: DeviceArray, taps: Taps, lines: int) -> DeviceArray:
+        out = self.memory.empty((lines, *source.shape[2:]), "float64")
+        kinds, _, width = taps.values.shape
+        launch(
+            epoch.convolve,
+            [(out.numel(), epoch.VALUES)],
+            *(source, self.memory.place(taps.values), out, out.numel(), *source.shape),
+            *(kinds, width, taps.first, taps.wraps),
+        )
+        return out
+
+    def _means(self, smoothed: DeviceArray) -> DeviceArray:
+        out = self.memory.empty(self.weights.shape, "float64")
+        launch(
+            epoch.means,
+            [(out.numel(), epoch.VALUES)],
+            *(smoothed, self.weights, self._bounds, out),
+            *(out.numel(), self.features, smoothed.shape[1]),
+        )
+        return out
+
+    def _errors(self, search: Any, keep: Keep | None) -> MapErrors:
+        errors = MapErrors(self.lattice)
+        counts, adjacent = map(self.memory.place, (errors.counts, self.lattice.adjacent))
+        for batch, rows, _ in self._each(None):
+            own = rows[:, : self.weights.shape[1]].contiguous()  # less what `supervise` added
+            nodes, distances = search.find_on_card(own, 2)
+            launch(
+                epoch.count_errors,
+                [(len(own), epoch.VALUES)],
+                *(nodes, distances, adjacent, counts),
+                *(len(own), adjacent.shape[1], self.nodes, len(errors.bins), errors.base),
+            )
+            if keep:
+                shares = np.split(self.memory.fetch(nodes[0]), np.cumsum(_sizes(batch))[:-1])
+                for (chunk, span), share in zip(batch, shares, strict=True):
+                    keep(chunk, span, share)
+        errors.counts[:] = self.memory.fetch(counts)
+        return errors
+
+    def _each(self, numbers: Array | None) -> Iterator[tuple[Batch, DeviceArray, DeviceArray]]:
+        """Each batch, with its rows that have these numbers and their weights on the card."""
+        for at, batch in enumerate(self._batches):
+            rows, weights = self._resident.get(at) or self._placed(batch)
             if (
                 sum(held.numel() for held, _ in self._resident.values()) + rows.numel()
                 <= self._room
             ):
-                self._resident[number] = rows, weights
+                self._resident[at] = rows, weights
             if numbers is not None:  # never with weights
-                places = [
-                    picks[c] + end - c.size
-                    for c, end in zip(chunks, _ends(chunks), strict=True)
-                    if c in picks
-                ]
-                rows = rows[upload(np.concatenate([np.empty(0, int), *places]))]
-            yield chunks, rows, weights
+                rows = rows[self.memory.place(_places(batch, numbers))]
+            wait()  # so that neither batches in flight nor a Ctrl-C have to queue
+            yield batch, rows, weights
 
-    def _uploaded(self, chunks: list[Chunk]) -> tuple[Any, Any]:
-        ends = _ends(chunks)
-        rows = torch.empty((ends[-1], self.features), dtype=torch.float32, device=card())
+    def _placed(self, batch: Batch) -> tuple[DeviceArray, DeviceArray]:
+        def read(chunk: Chunk, span: Pick) -> Array:
+            return dense(chunk.rows(span))
 
-        def copy(at: int) -> None:
-            rows[ends[at] - chunks[at].size : ends[at]].copy_(on_host(dense(chunks[at].rows())))
-
-        run_all(copy, range(len(chunks)))
-        weights = [self.data.weights(chunk, slice(None)) for chunk in chunks]
-        return rows, upload(np.concatenate(weights)) if self.data.is_weighted else self._units
+        blocks = [partial(read, *part) for part in batch]
+        rows = self.memory.place_beside_work(blocks, _sizes(batch), self.features)
+        return rows, self.memory.place(np.concatenate([self.data.weights(*part) for part in batch]))
 
 
-def _ends(chunks: list[Chunk]) -> list[int]:
-    return list(np.cumsum([chunk.size for chunk in chunks]).tolist())
+def _batches(data: Dataset, most_rows: int) -> list[Batch]:
+    batches: list[Batch] = []
+    filled = most_rows
+    for chunk in data.chunks.mine:
+        for span in spans(chunk.size, min(block_rows(len(data.low)), most_rows)):
+            filled += (size := span.stop - span.start)
+            if filled > most_rows:
+                batches.append([])
+                filled = size
+            batches[-1].append((chunk, span))
+    return batches
+
+
+def _sizes(batch: Batch) -> list[int]:
+    return [span.stop - span.start for _, span in batch]
+
+
+def _places(batch: Batch, numbers: Array) -> Array:
+    """Where in the batch the rows with these sorted numbers lie."""
+    places, filled = [], 0
+    for chunk, span in batch:
+        first, stop = chunk.start + span.start, chunk.start + span.stop
+        places.append(numbers[slice(*np.searchsorted(numbers, [first, stop]))] - first + filled)
+        filled += stop - first
+    return np.concatenate(places)

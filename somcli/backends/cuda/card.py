@@ -3,21 +3,18 @@
 import os
 import shutil
 import threading
-from functools import cache
 from typing import Any
 
 import torch
 import triton
 
-from somcli.core.arrays import Array
 from somcli.errors import InputError, option
 
 # Triton's interpreter runs the same kernels on the CPU, slowly, for tests.
 INTERPRETED = triton.knobs.runtime.interpret
-_INTERPRETER_MEMORY = 1 << 30
 _LEAST_CAPABILITY = (8, 0)
 
-launching = threading.Lock()  # Triton does not promise that threads can launch side by side
+_launching = threading.Lock()  # Triton does not promise that threads can launch side by side
 _taken = [torch.device("cpu")]
 
 
@@ -49,19 +46,17 @@ def card() -> Any:
     return _taken[0]
 
 
-@cache
-def usable_bytes() -> int:
-    """What was free when first asked; asking takes a millisecond."""
-    if INTERPRETED:
-        return _INTERPRETER_MEMORY
-    pooled = torch.cuda.memory_reserved(card()) - torch.cuda.memory_allocated(card())
-    return int(torch.cuda.mem_get_info(card())[0] + pooled)
+def launch(kernel: Any, work: list[tuple[int, Any]], *arguments: Any, fused: bool = False) -> None:
+    """`work` gives each axis's items, and how many a program takes.
+
+    Unless it is `fused`, every product is rounded before it is added, as on the CPU.
+    """
+    grid = tuple(triton.cdiv(items, each.value) for items, each in work)
+    with _launching, torch.cuda.device_of(arguments[0]):
+        kernel[grid](*arguments, enable_fp_fusion=fused)
 
 
-def on_host(array: Array) -> Any:
-    """Rows are only ever read, though they may lie in a read-only file."""
-    return torch.from_numpy(array if array.flags.writeable else array.copy())
-
-
-def upload(array: Array) -> Any:
-    return on_host(array).to(card())
+def wait() -> None:
+    """Until the kernels that have been launched are done."""
+    if not INTERPRETED:
+        torch.cuda.current_stream(card()).synchronize()

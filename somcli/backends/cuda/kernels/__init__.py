@@ -1,0 +1,1 @@
+"""Triton kernels. Each takes tensors, which it sees as pointers, and numbers."""

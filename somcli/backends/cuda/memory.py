@@ -1,0 +1,74 @@
+"""Arrays on the card, and the copies to and from it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import torch
+
+from somcli.backends.cuda.card import INTERPRETED, card
+from somcli.backends.memory import Memory
+from somcli.core.arrays import Array, DeviceArray
+from somcli.core.threads import run_all
+
+_INTERPRETER_MEMORY = 1 << 30
+
+
+class CardMemory(Memory):
+    def empty(self, shape: tuple[int, ...], dtype: str) -> DeviceArray:
+        return torch.empty(shape, dtype=getattr(torch, dtype), device=card())
+
+    def place(self, array: Array | DeviceArray) -> DeviceArray:
+        if not isinstance(array, np.ndarray):
+            return array
+        # PyTorch takes no read-only array, though this one is only read.
+        return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(card(), copy=True)
+
+    def fetch(self, array: DeviceArray | Array) -> Array:
+        return array.cpu().numpy() if isinstance(array, torch.Tensor) else array
+
+    def place_beside_work(
+        self, blocks: Sequence[Callable[[], Array]], sizes: list[int], features: int
+    ) -> DeviceArray:
+        """Blocks of rows as one array. They are read and copied while earlier kernels run."""
+        starts = list(accumulate(sizes, initial=0))
+        with _copying():
+            rows = self.empty((starts[-1], features), "float32")
+
+        def copy(at: int) -> None:
+            with _copying():
+                pinned = torch.empty(
+                    sizes[at], features, dtype=rows.dtype, device="cpu", pin_memory=not INTERPRETED
+                )
+                pinned.numpy()[:] = blocks[at]()
+                rows[starts[at] : starts[at + 1]].copy_(pinned)  # returns once it has arrived
+
+        run_all(copy, range(len(blocks)))
+        if not INTERPRETED:  # its memory must not be used again before the kernels are done
+            rows.record_stream(torch.cuda.current_stream(card()))
+        return rows
+
+
+def _copying() -> AbstractContextManager[Any]:
+    """A stream apart from that of the kernels."""
+    if INTERPRETED:
+        return nullcontext()
+    torch.cuda.set_device(card())  # each thread starts with the first card
+    return torch.cuda.stream(_stream_on(card()))
+
+
+@cache
+def _stream_on(device: Any) -> Any:
+    return torch.cuda.Stream(device)
+
+
+@cache
+def usable_bytes() -> int:
+    """What was free when first asked; asking takes a millisecond."""
+    if INTERPRETED:
+        return _INTERPRETER_MEMORY
+    pooled = torch.cuda.memory_reserved(card()) - torch.cuda.memory_allocated(card())
+    return int(torch.cuda.mem_get_info(card())[0] + pooled)

@@ -1,0 +1,87 @@
+"""Makes Triton's interpreter as strict as a card, and notes what passes between it and the host.
+
+In the interpreter a tensor is host memory, so mixing it with NumPy's arrays would work, a stray
+pointer would seldom crash, and fresh memory would often hold zeros.
+"""
+
+import numpy as np
+import torch
+from torch.utils._pytree import tree_leaves, tree_map
+from triton.runtime.interpreter import InterpreterBuilder
+
+from somcli.backends.cuda import backend, card, local_search, search
+from somcli.backends.cuda.memory import CardMemory
+
+NEEDS_THE_HOST = {"numpy", "tolist", "item", "nonzero", "__array__", "__bool__", "__int__"}
+NEEDS_THE_HOST |= {"__index__", "__float__"}
+
+
+class OnCard(torch.Tensor):
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        name = function.__name__
+        assert name not in NEEDS_THE_HOST, f"{name} of a tensor that was not fetched"
+        for given in tree_leaves((args, kwargs)) if name != "copy_" else ():
+            assert isinstance(given, cls) or not isinstance(given, torch.Tensor | np.ndarray)
+        result = super().__torch_function__(function, types, args, kwargs or {})
+        return result.clone().as_subclass(torch.Tensor) if name == "cpu" else result
+
+
+class PretendCard:
+    def __init__(self, monkeypatch):
+        self.launches, self.placed, self.fetched = [], [], []
+        self._extents = np.empty((0, 2))
+        empty, place, fetch = CardMemory.empty, CardMemory.place, CardMemory.fetch
+
+        def littered(memory, shape, dtype):
+            fresh = empty(memory, shape, dtype)
+            return fresh.fill_(np.nan if "float" in dtype else 2**30).as_subclass(OnCard)
+
+        def placed(memory, array):
+            self.placed += [array.nbytes] if isinstance(array, np.ndarray) else []
+            return array if isinstance(array, OnCard) else place(memory, array).as_subclass(OnCard)
+
+        def fetched(memory, array):
+            self.fetched += [array.nbytes] if isinstance(array, OnCard) else []
+            return fetch(memory, array)
+
+        for name, method in {"empty": littered, "place": placed, "fetch": fetched}.items():
+            monkeypatch.setattr(CardMemory, name, method)
+        for module in backend, local_search, search:
+            monkeypatch.setattr(module, "launch", self._launch)
+        for name, places in {
+            "masked_load": (0, 1),
+            "masked_store": (0, 2),
+            "atomic_rmw": (1, 3),
+        }.items():
+            access = getattr(InterpreterBuilder, f"create_{name}")
+            monkeypatch.setattr(
+                InterpreterBuilder, f"create_{name}", self._checked(access, *places)
+            )
+
+    def _launch(self, kernel, work, *arguments, fused=False):
+        def plain(given):
+            assert type(given) in (OnCard, int, float, bool), f"{kernel.__name__} got {type(given)}"
+            if not isinstance(given, OnCard):
+                return given
+            assert given.is_contiguous() or given.stride()[-1] == 1 or not given.numel()
+            return given.as_subclass(torch.Tensor)
+
+        arguments = tree_map(plain, arguments)
+        stores = [given.untyped_storage() for given in arguments if torch.is_tensor(given)]
+        self._extents = np.array(
+            [(s.data_ptr(), s.data_ptr() + s.nbytes()) for s in stores], np.uint64
+        )
+        kinds = [given.dtype if torch.is_tensor(given) else given for given in arguments]
+        self.launches.append((kernel.fn.__module__, kernel.fn.__name__, kinds, fused))
+        card.launch(kernel, work, *arguments, fused=fused)
+
+    def _checked(self, access, pointers, mask):
+        def checked(builder, *given):
+            touched = given[pointers].data[given[mask].data.astype(bool)]
+            if touched.size:
+                starts, ends = self._extents.T
+                assert np.any((starts <= touched.min()) & (touched.max() < ends)), "a stray pointer"
+            return access(builder, *given)
+
+        return checked

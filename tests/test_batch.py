@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import somcli
+from somcli.core.threads import using_threads
 from somcli.lattice import make_lattice, smoothing
 from somcli.lattice.neighborhoods import Neighborhood
 from tests import reference
@@ -61,20 +62,47 @@ def test_fourier_smoothing_equals_the_table(grid, name, rng):
         table = [
             reference.neighborhood(name, d, radius) for d in reference.lattice_distances(**grid)
         ]
-        smoothed = smoothing._by_fourier(
-            sums, 1, lattice, Neighborhood(name, "none", lattice), radius
-        )
+        smoothed = smoothing._by_fourier(sums, lattice, Neighborhood(name, "none", lattice), radius)
         np.testing.assert_allclose(smoothed, table @ sums, atol=1e-5)
 
 
-def test_a_wide_radius_on_a_large_sphere_is_pooled_closely():
-    sphere = make_lattice("sphere", (3000,))
-    sums, h = (
-        np.column_stack([sphere.positions, np.ones(3000)]),
-        Neighborhood("gaussian", "none", sphere),
+@pytest.mark.parametrize("radius", [0.4, 1.7, 30])
+@pytest.mark.parametrize("grid", [name for name in LATTICES if name != "sphere"])
+def test_smoothing_by_axes_equals_the_table(grid, radius, rng):
+    grid = LATTICES[grid]
+    lattice = make_lattice(grid["topology"], tuple(np.atleast_1d(grid["size"])), grid.get("wrap"))
+    sums, h = rng.random((lattice.count, 19)), Neighborhood("gaussian", "none", lattice)
+    table = np.exp(-((reference.lattice_distances(**grid) / radius) ** 2) / 2)
+    np.testing.assert_allclose(
+        smoothing.smooth(sums, 1, h, radius, exact=True), table @ sums, atol=1e-5
     )
-    exact, pooled = (smoothing.smooth(sums, 1, h, 6.0, exact=flag) for flag in (True, False))
-    assert 0 < np.abs(exact[:, :3] / exact[:, 3:] - pooled[:, :3] / pooled[:, 3:]).max() < 0.02
+
+
+@pytest.mark.parametrize(
+    ("name", "cutoff", "radius", "error"),
+    [("gaussian", "none", radius, 2e-5) for radius in (3.0, 8.0)]
+    + [("gaussian", "none", 25.0, 1e-4), ("gaussian", "rank", 30.0, 0.01)]
+    + [("bubble", "none", 30.0, 0.05), ("exponential", "none", 5.0, 0.05)],
+)
+def test_a_mesh_smooths_a_large_sphere_closely(name, cutoff, radius, error, rng, monkeypatch):
+    monkeypatch.setattr(smoothing, "_by_neighbours", None)
+    sphere = make_lattice("sphere", (20_000,))
+    hits = rng.integers(1, 99, 20_000) * (sphere.positions[:, 0] > -0.5)
+    sums = np.c_[sphere.positions, rng.normal(size=20_000), np.ones(20_000)] * hits[:, None]
+    h, some = Neighborhood(name, cutoff, sphere), np.r_[:5, -5:0, :20_000:200]
+    with using_threads(1):
+        alone = smoothing.smooth(sums, 1, h, radius, exact=name == "gaussian" and cutoff == "none")
+    assert np.array_equal(alone, smoothing.smooth(sums, 1, h, radius, exact=False))
+    places = sphere.positions
+    spacing = np.arccos((places[sphere.edges[:, 0]] * places[sphere.edges[:, 1]]).sum(1)).mean()
+    distances = np.arccos((places[some] @ places.T).clip(-1, 1)) / spacing
+    expected = [reference.neighborhood(name, d, radius, cutoff) for d in distances] @ sums
+    ours, sure = alone[some], expected[:, -1] > 30
+    means = (each[sure, :-1] / each[sure, -1:] for each in (ours, expected))
+    np.testing.assert_allclose(*means, atol=error)
+    assert not ours[
+        distances[:, hits > 0].min(axis=1) > 1.3 * h.extent * radius + 20 * h.ranked, -1
+    ].any()
 
 
 def test_a_node_that_no_row_reaches_keeps_its_weights():

@@ -56,6 +56,12 @@ class Neighborhood:
         rank = np.minimum(2 * np.pi * radius**2 + 1, self.lattice.count - 1).astype(int)
         return self.lattice.span(1.2 * self._sparsest[rank] + 2)
 
+    def typical_radius(self, radius: float) -> float:
+        """What `cutoff: rank` makes of the radius, where nodes lie evenly all around."""
+        if not self.ranked:
+            return radius
+        return float(self._sparsest[min(round(2 * np.pi * radius**2), self.lattice.count - 1)])
+
     @cached_property
     def _sparsest(self) -> Array:
         """The sorted distances from node 0, a corner: no node has fewer others near it."""

@@ -9,34 +9,43 @@ from somcli.core.threads import run_all, thread_count
 from somcli.kernels import neighbours
 from somcli.kernels.layout import Scope
 from somcli.lattice.axes import by_axes, convolve_on_cpu, goes_by_axes
-from somcli.lattice.neighborhoods import Neighborhood
+from somcli.lattice.mesh import Mesh
+from somcli.lattice.neighborhoods import NEGLIGIBLE, Neighborhood
 from somcli.lattice.sheet import Sheet, shorter_way
 from somcli.lattice.sphere import Sphere
 
 _FOURIER_COST = 100  # a transform costs about as much as reaching this many nodes from each
 _FOURIER_NOISE = 1e-10  # of the largest count; less than this cannot be told from rounding
+_FEW_PAIRS = 1e7  # take too little time for a mesh to be worth its rounding
 _PAIRS_IN_A_CALL = 3e8  # times features; Ctrl-C waits for a call
 
 
 def smooth(sums: Array, counts: int, h: Neighborhood, radius: float, *, exact: bool) -> Array:
     """`h @ sums`. The last `counts` columns count rows, and are 0 where no row reaches."""
-    lattice = h.lattice
+    lattice, sums = h.lattice, np.ascontiguousarray(sums)
     if goes_by_axes(h, radius):
-        return by_axes(np.ascontiguousarray(sums), h, radius, convolve_on_cpu)
+        return by_axes(sums, h, radius, convolve_on_cpu)
     winners = np.flatnonzero(sums[:, -counts:].any(axis=1))
-    reach = h.extent * radius
+    across = 2 * h.extent * h.typical_radius(radius) + 1
     if isinstance(lattice, Sheet) and not h.ranked:
-        reached = min(2 * reach + 1, lattice.cols) * min(2 * reach + 1, lattice.rows)
-        if len(winners) * reached > _FOURIER_COST * lattice.count + 1e5:
-            return _by_fourier(sums, counts, lattice, h, radius)
-    sums = sums[winners]
-    cell = min(reach / 7, 0.75 * radius) if not h.ranked else radius / 5
-    if isinstance(lattice, Sphere) and not exact and cell > 1.2 and len(winners) > 500:
-        winners, sums = _pooled(lattice, winners, sums, cell)
-    return _by_neighbours(winners, sums, h, radius)
+        pairs = len(winners) * min(across, lattice.cols) * min(across, lattice.rows)
+        if pairs > _FOURIER_COST * lattice.count + 1e5:
+            return _without_noise(_by_fourier(sums, lattice, h, radius), counts, 0)
+    if isinstance(lattice, Sphere) and (h.separable or not exact):
+        mesh, pairs = Mesh(lattice, h, radius), len(winners) * min(across**2, lattice.count)
+        if pairs > mesh.cost + _FEW_PAIRS:
+            masses = sums[winners, -counts:]
+            return _without_noise(mesh.smooth(sums), counts, NEGLIGIBLE * masses[masses > 0].min())
+    return _by_neighbours(winners, sums[winners], h, radius)
 
 
-def _by_fourier(sums: Array, counts: int, sheet: Sheet, h: Neighborhood, radius: float) -> Array:
+def _without_noise(smoothed: Array, counts: int, least: float) -> Array:
+    reached = smoothed[:, -counts:]
+    reached[reached < np.maximum(_FOURIER_NOISE * reached.max(axis=0), least)] = 0
+    return smoothed
+
+
+def _by_fourier(sums: Array, sheet: Sheet, h: Neighborhood, radius: float) -> Array:
     """h depends only on the offset, so this is a convolution: on half columns, for hexagons."""
     from scipy import fft
 
@@ -62,8 +71,6 @@ def _by_fourier(sums: Array, counts: int, sheet: Sheet, h: Neighborhood, radius:
         columns[span] = fft.irfft2(product, kernel.shape).reshape(planes.shape)[:, places]
 
     run_all(convolve, spans(len(columns), 2**16 // kernel.size + 1))
-    reached = columns[-counts:]
-    reached[reached < _FOURIER_NOISE * reached.max(axis=1, keepdims=True)] = 0
     return columns.T
 
 
@@ -91,18 +98,3 @@ def _by_neighbours(winners: Array, sums: Array, h: Neighborhood, radius: float) 
     for some in spans(len(winners), step * shares):
         run_all(spread, [(some, part) for part in spans(tiles, -(-tiles // shares))])
     return smoothed
-
-
-def _pooled(sphere: Sphere, winners: Array, sums: Array, cell: float) -> tuple[Array, Array]:
-    """Gathers the sums of each small cell on its node nearest to their centre of mass."""
-    places = sphere.positions[winners] / (cell * sphere.spacing)
-    keys = (np.floor(places).astype(np.int64) + 2**19) @ np.array([1, 2**20, 2**40])
-    order = np.argsort(keys, kind="stable")
-    winners, sums, places = winners[order], sums[order], places[order]
-    is_first = np.diff(keys[order], prepend=-1) > 0
-    starts, cells = np.flatnonzero(is_first), np.cumsum(is_first) - 1
-    mass = sums[:, -1:] + 1e-300
-    centres = np.add.reduceat(places * mass, starts) / np.add.reduceat(mass, starts)
-    apart = ((places - centres[cells]) ** 2).sum(axis=1)
-    chosen = np.flatnonzero(apart == np.minimum.reduceat(apart, starts)[cells])
-    return winners[chosen[np.searchsorted(chosen, starts)]], np.add.reduceat(sums, starts)

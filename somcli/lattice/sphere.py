@@ -42,6 +42,12 @@ class Sphere(Lattice):
         return np.stack([ring * np.cos(turn), ring * np.sin(turn), z], axis=1)
 
     @cached_property
+    def angles(self) -> Array:
+        """(nodes, 2): each node's angle from the north pole, which rises, and its longitude."""
+        x, y, z = self.positions.T
+        return np.stack([np.arccos(z), np.arctan2(y, x) % (2 * np.pi)], axis=1)
+
+    @cached_property
     def edges(self) -> Array:
         from scipy.spatial import ConvexHull
 

@@ -93,6 +93,7 @@ class Mapper:
             if match.by_position and table.named != model.pipeline.columns.named:
                 log.info(f"{table.source}: columns are matched by position, for want of names.")
             search = search or self._search_type(model.scaled, model.metric, table.rough_rows)
+            search.prepare(sparse=table.sparse and not self._blended)
             selection = Selection(match, model.pipeline.transform, missing, *wanted(match))
             for read in selection.blocks(Share()):
                 yield read and (read, search, table.source, number)

@@ -58,9 +58,9 @@ class Backend(ABC):
 
     def search(self, expected_rows: int) -> Search:
         """It lasts as long as the weights, so what measures one epoch also serves the next."""
-        self._search = self._search or self.search_type(
-            self.weights, self.metric, expected_rows, self.lattice
-        )
+        if not self._search:
+            self._search = self.search_type(self.weights, self.metric, expected_rows, self.lattice)
+            self._search.prepare(sparse=self.data.sparse, missing=self.data.has_missing)
         return self._search
 
     def epoch(self, h: Neighborhood, radius: float, numbers: Array | None, *, exact: bool) -> None:

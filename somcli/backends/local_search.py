@@ -52,7 +52,7 @@ class LocalSearch(ABC):
 
     def nearest_among(self, points: Array) -> Array:
         search = self.search_type(points, self._metric, len(self._rows))
-        return search.find_all(self._rows, second=False).node
+        return search.find(self._rows, distance=False).node
 
     def closest_nodes(self, weights: DeviceArray) -> Array:
         """(nodes, LANES or fewer)"""

@@ -21,12 +21,11 @@ class Search(ABC):
     ) -> None:
         """`expected_rows` tells what preparation will pay, and `lattice` which nodes are alike."""
 
+    def prepare(self, *, sparse: bool, missing: bool = False) -> None:  # noqa: B027
+        """For such rows, with every thread, so that none that come with them has to wait."""
+
     @abstractmethod
     def find(self, rows: RowBlock, *, distance: bool = True, second: bool = False) -> Nearest: ...
-
-    def find_all(self, rows: RowBlock, *, second: bool = True) -> Nearest:
-        """With all of the device. Without the `second` node there is no distance either."""
-        return self.find(rows, distance=second, second=second)
 
     @abstractmethod
     def find_few(self, rows: Array, count: int) -> tuple[Array, Array]:

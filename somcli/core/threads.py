@@ -2,19 +2,20 @@
 
 import math
 import os
+import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import Context, ContextVar, copy_context
 from functools import cache
 from itertools import chain, islice
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from somcli.core.arrays import spans
 from somcli.core.machine import usable_cpus
-from somcli.errors import InputError, in_shell, option
+from somcli.errors import InputError, option
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -22,10 +23,21 @@ Result = TypeVar("Result")
 _HANDING_OVER = 4e-5  # seconds for each job, during which no other thread can run Python
 _LONGEST_JOB = 0.3  # seconds; Ctrl-C has to wait for a kernel
 
+
+class _Team(NamedTuple):
+    pool: ThreadPoolExecutor
+    threads: int
+    jobs: Sized  # that share those threads
+
+
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
+_team: ContextVar[_Team | None] = ContextVar("team", default=None)  # inside a job
 
 
 def thread_count() -> int:
+    """Inside a job it is 1, unless the jobs are too few to keep every thread evenly busy."""
+    if team := _team.get():
+        return min(math.ceil(2 * team.threads / max(len(team.jobs), 1)), team.threads)
     return _limit.get() or usable_cpus()
 
 
@@ -53,14 +65,19 @@ def _libraries() -> Any:
 
 
 @cache
-def _pool(threads: int, process: int, is_shell: bool) -> ThreadPoolExecutor:
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """Keyed by process, as a fork inherits a pool but not its threads."""
+    return ThreadPoolExecutor(threads, "somcli")
 
-    def start() -> None:
-        _limit.set(1)  # work inside a worker stays there: waiting on its own pool could deadlock
-        in_shell.set(is_shell)
 
-    return ThreadPoolExecutor(threads, "somcli", initializer=start)
+def _team_for(jobs: Sized) -> tuple[ThreadPoolExecutor, Context]:
+    """The pool, and the context that each job runs in a copy of."""
+    outer, threads, context = _team.get(), thread_count(), copy_context()
+    team = (
+        _Team(outer.pool, 1, jobs) if outer else _Team(_pool(threads, os.getpid()), threads, jobs)
+    )
+    context.run(_team.set, team)
+    return team.pool, context
 
 
 def in_order(work: Callable[[Job], Result], jobs: Iterable[Job | None]) -> Iterator[Result]:
@@ -70,31 +87,64 @@ def in_order(work: Callable[[Job], Result], jobs: Iterable[Job | None]) -> Itera
     """
     threads, rest = thread_count(), iter(jobs)
     first = list(islice(rest, 2))
-    if threads == 1 or len(first) < 2:
+    if threads == 1 or len(first) < 2 or _team.get():  # a job must not wait for its own pool
         yield from (work(job) for job in chain(first, rest) if job is not None)
         return
-    pool = _pool(threads, os.getpid(), in_shell.get())
     pending: deque[Future[Result]] = deque()
+    pool, context = _team_for(pending)
     try:
         for job in chain(first, rest, [None]):
             if job is not None:
-                pending.append(pool.submit(work, job))
+                pending.append(pool.submit(context.copy().run, work, job))
             while len(pending) > (0 if job is None else 2 * threads):
-                yield pending.popleft().result()
+                result = pending[0].result()
+                pending.popleft()
+                yield result
     finally:
         for future in pending:
             future.cancel()
 
 
-def run_all(work: Callable[[Job], object], jobs: Iterable[Job]) -> None:
-    deque(in_order(work, jobs), maxlen=0)
+def run_all(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+    """This thread and the pool's take the jobs in turn. Of several errors, the first job's counts.
+
+    It waits only for threads that have begun, so a job may call it too.
+    """
+    if len(jobs) < 2 or (threads := min(thread_count(), len(jobs))) < 2:
+        return [work(job) for job in jobs]
+    waiting, (pool, context) = deque(enumerate(jobs)), _team_for(jobs)
+    results: list[Any] = [None] * len(jobs)
+    errors: dict[int, Exception] = {}
+
+    def take_jobs() -> None:
+        with suppress(IndexError):  # none is left
+            while not errors:
+                at, job = waiting.popleft()
+                try:
+                    results[at] = work(job)
+                except Exception as error:
+                    errors[at] = error
+
+    helpers = [pool.submit(context.copy().run, take_jobs) for _ in range(threads - 1)]
+    try:
+        context.run(take_jobs)
+    finally:
+        waiting.clear()  # after Ctrl-C
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    if errors:
+        raise errors[min(errors)]
+    return results
 
 
-def parts(count: int, seconds_each: float) -> list[slice]:
+def parts(count: int, seconds_each: float, largest: int = sys.maxsize) -> list[slice]:
     """`count` items in equal parts, for as many threads as will finish them soonest."""
     seconds = count * seconds_each
-    worth = min(math.sqrt(seconds / _HANDING_OVER), thread_count())
-    return spans(count, -(-count // int(max(worth, seconds / _LONGEST_JOB, 1))) or 1)
+    threads = int(math.sqrt(seconds / _HANDING_OVER))
+    threads = min(threads, thread_count()) if threads > 1 else 1
+    rounds = math.ceil(max(seconds / _LONGEST_JOB, count / largest, 1) / threads)
+    return spans(count, math.ceil(count / (threads * rounds)) or 1)
 
 
 class PerThread(Generic[Result]):

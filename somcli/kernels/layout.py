@@ -9,6 +9,7 @@ from somcli.core.metric import Metric
 from somcli.kernels.loader.cpu import LANES
 
 QUANTUM = 32000.0  # the length of a vector in 16-bit form: a dot product of two fits 32 bits
+FLOAT32_ERROR = 2.0**-24
 
 EUCLIDEAN, MANHATTAN, CHEBYSHEV = (
     Metric.EUCLIDEAN.code,

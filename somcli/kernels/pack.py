@@ -1,4 +1,4 @@
-"""Puts rows into the form in which the search screens them."""
+"""Puts rows and nodes into the form in which the search screens them."""
 
 from typing import Any
 
@@ -6,13 +6,14 @@ import numpy as np
 
 from somcli.core.arrays import Array
 from somcli.kernels.distance import count_present, direction, has_products, is_angular
-from somcli.kernels.layout import CORRELATION, INCOMPLETE, NO_NODE, QUANTUM, Codebook, Packed
+from somcli.kernels.layout import CORRELATION, INCOMPLETE, NO_NODE, QUANTUM, Codebook, Packed, Tiles
 from somcli.kernels.loader import inline, kernel
 from somcli.kernels.loader.cpu import LANES
 from somcli.kernels.simd import (
     absolute,
     convert,
     get,
+    index,
     load,
     maximum,
     multiply_add,
@@ -49,14 +50,62 @@ def _quantize(values: Array, size: Any, words: Array, first: int) -> Any:
     return unit if size < np.inf else _ZERO  # too long to screen: every node is a candidate
 
 
-@kernel
-def pack_points(points: Array, words: Array, units: Array) -> None:
-    """Nodes take the same form as rows: `words = round(point / unit)`, `unit = |point| / QUANTUM`.
+@inline
+def _absolute_sum(values: Array) -> Any:
+    sizes = splat(_ZERO)
+    for v in range(len(values) // LANES):
+        sizes += maximum(absolute(get(values, v)), 0)
+    return total(sizes)
 
-    points (n, padded features) float32; words (n, padded features / 2) int32; units (n,).
+
+@kernel
+def pack_points(
+    points: Array,
+    order: Array,
+    extra: Array,
+    metric: int,
+    missing_mark: float,
+    error: float,
+    first: int,
+    stop: int,
+    scratch: Array,
+    out: Tiles,
+) -> None:
+    """Fills the tiles from `first` to `stop`.
+
+        words = round(point / unit),    unit = |point| / QUANTUM
+
+    points (n, padded features) float32, taken in this order; extra (n,) or empty is added to their
+    squares; scratch (2, 2 * padded features) int32. Where there is no product, words are float32.
     """
-    for i in range(len(points)):
-        units[i] = _quantize(points[i], _squared_length(points[i]), words[i], 0)
+    vectors, count = points.shape[1] // LANES, len(out.words) // len(out.base)
+    values, words = scratch[0].view(np.float32), scratch[1]
+    for place in range(first * LANES, stop * LANES):
+        tile, lane = place // LANES, place % LANES
+        point, unit, base, size = -1, _ZERO, np.inf, 0.0
+        if place >= len(order):
+            words[:] = 0
+        elif not has_products(metric):
+            point, unit, base = index(order[place]), np.float32(1), 0.0
+            size = _absolute_sum(points[point])
+            for v in range(vectors):
+                put(words, v, get(points[point], v))
+        else:
+            point = index(order[place])
+            whole = points[point]
+            square = _squared_length(whole)
+            base = size = square + (extra[point] if len(extra) else 0.0)
+            if missing_mark:  # a row's second half then takes its missing features out of |w|²
+                for v in range(vectors):
+                    put(values, v, get(whole, v))
+                    put(values, vectors + v, get(whole, v) * get(whole, v) / (2 * missing_mark))
+                whole = values
+                size = square = _squared_length(values)
+            unit = _quantize(whole, square, words, 0)
+        for k in range(count):
+            out.words[tile * count + k, lane] = words[k]
+        out.base[tile, lane], out.scale[tile, lane] = base - error * size, -2 * unit
+        out.error_bound[tile, lane], out.point[tile, lane] = 2 * error * size, point
 
 
 @kernel
@@ -85,15 +134,10 @@ def pack_rows(rows: Array, codebook: Codebook, packed: Packed, node: Array) -> i
             incomplete += present > 0
             continue
         if not has_products(codebook.metric):
-            sizes = splat(_ZERO)
             for v in range(vectors):
                 put(packed.words, i * vectors + v, get(values, v))
-                sizes += maximum(absolute(get(values, v)), 0)
-            packed.scale[i], packed.offset[i], packed.error_bound[i] = (
-                1,
-                0,
-                error * total(sizes) + _TINY,
-            )
+            packed.scale[i], packed.offset[i] = 1, 0
+            packed.error_bound[i] = error * _absolute_sum(values) + _TINY
             continue
         if codebook.missing_mark:
             for v in range(vectors):

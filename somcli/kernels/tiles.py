@@ -3,9 +3,20 @@
 import numpy as np
 
 from somcli.core.arrays import Array
+from somcli.kernels.layout import CHEBYSHEV, FLOAT32_ERROR, MANHATTAN
 from somcli.kernels.loader import inline, kernel
 from somcli.kernels.loader.cpu import LANES
-from somcli.kernels.simd import get, index, multiply_add, splat, total
+from somcli.kernels.simd import (
+    absolute,
+    get,
+    greatest,
+    index,
+    maximum,
+    multiply_add,
+    put,
+    splat,
+    total,
+)
 
 
 @kernel
@@ -50,11 +61,21 @@ def _farthest(points: Array, members: Array, start: int) -> int:
 
 
 @kernel
-def bisect(points: Array, order: Array, keys: Array) -> None:
-    """Halves the points again and again, each time across their longest extent.
+def halve(points: Array, order: Array, keys: Array, middle: int) -> None:
+    """Rearranges `order` so that `middle` cuts the points across their longest extent.
 
-    points (n, padded features) float32; `order` (n,) is rearranged; keys (n,) is scratch.
+    points (any, padded features) float32; order (n,); keys (n,) is scratch.
     """
+    a = _farthest(points, order, index(order[0]))
+    b = _farthest(points, order, a)
+    for at in range(len(order)):
+        keys[at] = _apart(points, order[at], a) - _apart(points, order[at], b)
+    partition(keys, order, middle)
+
+
+@kernel
+def bisect(points: Array, order: Array, keys: Array) -> None:
+    """Halves the points again and again, down to tiles."""
     tiles, parts = (len(order) + LANES - 1) // LANES, 1
     while parts < tiles:
         for part in range(parts):
@@ -62,9 +83,37 @@ def bisect(points: Array, order: Array, keys: Array) -> None:
             high = min((part + 1) * tiles // parts * LANES, len(order))
             middle = (2 * part + 1) * tiles // (2 * parts) * LANES
             if low < middle < high:
-                a = _farthest(points, order[low:high], index(order[low]))
-                b = _farthest(points, order[low:high], a)
-                for at in range(low, high):
-                    keys[at] = _apart(points, order[at], a) - _apart(points, order[at], b)
-                partition(keys[low:high], order[low:high], middle - low)
+                halve(points, order[low:high], keys[low:high], middle - low)
         parts *= 2
+
+
+@inline
+def _length(points: Array, point: int, origin: Array, metric: int) -> float:
+    so_far = splat(np.float32(0))
+    for v in range(len(origin) // LANES):
+        apart = absolute(get(points[point], v) - get(origin, v))
+        if metric == CHEBYSHEV:
+            so_far = maximum(apart, so_far)
+        else:
+            so_far += apart if metric == MANHATTAN else apart * apart
+    if metric == CHEBYSHEV:
+        return greatest(so_far)
+    return total(so_far) if metric == MANHATTAN else np.sqrt(total(so_far))
+
+
+@kernel
+def enclose(
+    points: Array, order: Array, metric: int, zeros: Array, centres: Array, radii: Array
+) -> None:
+    """The centre of each tile in `order`, and a radius that holds its points despite rounding."""
+    for tile in range(len(centres)):
+        members, farthest = order[tile * LANES : (tile + 1) * LANES], 0.0
+        for v in range(len(zeros) // LANES):
+            sums = splat(np.float32(0))
+            for point in members:
+                sums += get(points[point], v)
+            put(centres[tile], v, sums / len(members))
+        for point in members:
+            farthest = max(farthest, _length(points, index(point), centres[tile], metric))
+        rounding = (16 + len(zeros)) * farthest + 4 * _length(centres, tile, zeros, metric)
+        radii[tile] = farthest + rounding * FLOAT32_ERROR

@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from somcli.core.arrays import Array
+from somcli.core.threads import parts, run_all
 
 LINKED = 8  # nodes for each row, with its nearest
 _REACH = 8.0  # times a node's own squared spread, over which a link fades
 _BY_RANK, _TOTAL = 0.3, 1.8  # the power of the rank that weakens a link, and a row's most
 _FLAT = 11  # in a plane, the ratio of a row's squared distances to its fourth and first nodes
 _PRIOR_ROWS = 5  # with the mean spread, which steady that of a node with few
+_SECONDS_TO_FADE, _SECONDS_TO_SUM = 1e-8, 2e-8  # for each link
 
 
 class Links(NamedTuple):
@@ -30,25 +32,41 @@ def links_between(nodes: Array, squares: Array, weights: Array, count: int) -> L
     prior = _PRIOR_ROWS * (weights @ least) / max(weights.sum(), 1e-300)
     spreads = np.bincount(own, weights * least, count) + prior + 1e-300
     spreads /= np.bincount(own, weights, count) + _PRIOR_ROWS
-    theirs = spreads[others]
-    gaps = squares[:, 1:] - np.minimum(least[:, None], theirs)
     # Along a thin curve, chance leaves gaps that are wide beside a node's spread.
     nearest, fourth = np.median(squares[::4, [0, min(3, others.shape[1])]], axis=0)
     reach = _REACH * np.clip(fourth / (_FLAT * nearest + 1e-100), 1, 6) ** 1.5
     by_rank = np.arange(1, LINKED) ** -_BY_RANK
-    with np.errstate(over="ignore"):
-        strength = np.exp(gaps / (-reach * np.minimum(spreads[own][:, None], theirs)))
-    strength *= weights[:, None] * (by_rank * _TOTAL / by_rank.sum())[: others.shape[1]]
+    by_rank, strength = (
+        (by_rank * _TOTAL / by_rank.sum())[: others.shape[1]],
+        np.empty(others.shape),
+    )
+
+    def fade(rows: slice) -> None:
+        theirs = spreads[others[rows]]
+        gaps = squares[rows, 1:] - np.minimum(least[rows, None], theirs)
+        with np.errstate(over="ignore"):
+            faded = np.exp(gaps / (-reach * np.minimum(spreads[own[rows]][:, None], theirs)))
+        strength[rows] = faded * (weights[rows, None] * by_rank)
+
+    run_all(fade, parts(len(nodes), _SECONDS_TO_FADE * LINKED))
     return summed(own.repeat(others.shape[1]), others.ravel(), strength.ravel(), weights.sum())
 
 
 def summed(starts: Array, ends: Array, strength: Array, rows: float) -> Links:
     count = int(max(starts.max(initial=0), ends.max(initial=0))) + 1
-    keys = np.minimum(starts, ends).astype(np.int64) * count + np.maximum(starts, ends)
-    if count**2 <= 8 * len(keys):  # a table is then quicker than sorting
-        totals = np.bincount(keys, strength)
-        pairs, totals = np.divmod(np.flatnonzero(totals), count), totals[totals > 0]
-    else:
-        keys, which = np.unique(keys, return_inverse=True)
-        pairs, totals = np.divmod(keys, count), np.bincount(which, strength)
-    return Links(np.stack(pairs, axis=1).astype(np.int32), totals.astype(np.float32), float(rows))
+    lower, higher = np.minimum(starts, ends), np.maximum(starts, ends)
+
+    def from_nodes(some: slice) -> tuple[Array, Array]:
+        own = np.flatnonzero((lower >= some.start) & (lower < some.stop))
+        keys = lower[own].astype(np.int64) * count + higher[own]
+        if count**2 <= 8 * len(lower):  # a table is then quicker than sorting
+            totals = np.bincount(keys, strength[own])
+            keys, totals = np.flatnonzero(totals), totals[totals > 0]
+        else:
+            keys, which = np.unique(keys, return_inverse=True)
+            totals = np.bincount(which, strength[own])
+        return np.stack(np.divmod(keys, count), axis=1).astype(np.int32), totals.astype(np.float32)
+
+    shares = run_all(from_nodes, parts(count, len(lower) / count * _SECONDS_TO_SUM))
+    pairs, totals = map(np.concatenate, zip(*shares, strict=True))
+    return Links(pairs, totals, float(rows))

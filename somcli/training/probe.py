@@ -17,4 +17,4 @@ class Probe:
 
     def errors(self, search: Search) -> tuple[float, float]:
         """Quantization and topographic."""
-        return errors_of(search.find_all(self._rows), self._lattice)
+        return errors_of(search.find(self._rows, second=True), self._lattice)

@@ -13,7 +13,7 @@ from somcli.backends.cpu.search import CpuSearch
 from somcli.backends.map_errors import MapErrors
 from somcli.config.schema import Anomaly
 from somcli.core.arrays import Array, dense
-from somcli.core.threads import in_order
+from somcli.core.threads import run_all
 from somcli.dataset.dataset import Dataset
 from somcli.kernels.sums import add_by_node
 from somcli.lattice.neighborhoods import Neighborhood
@@ -68,7 +68,7 @@ def thresholds_for_new_rows(model: MapData, data: Dataset, rows: Array, nodes: A
         return found
 
     numbers = range(min(math.ceil(wanted * count / len(rows)), count))
-    measured = (in_order if rows.size > _WORTH_THREADS else map)(measure, numbers)
+    measured = (run_all if rows.size > _WORTH_THREADS else map)(measure, numbers)
     lacked, distances = map(np.concatenate, zip(*chain.from_iterable(measured), strict=True))
     least = 1e-6 * float(np.abs(model.scaled).max()) * (not model.metric.is_angular)  # rounding
     starts = _band_starts(lacked)

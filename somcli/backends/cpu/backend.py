@@ -125,13 +125,13 @@ class CpuBackend(Backend):
         chunks = self.data.chunks
         rows = (chunks.count if numbers is None else len(numbers)) // chunks.communicator.share.size
         least = int(_WORTH_A_THREAD / (self.nodes * self.features)) + 256
-        blocks = max(1, min(rows // least, 4 * thread_count()))
+        blocks = max(1, min(rows // least, 3 * thread_count()))
         size = -(-rows // blocks) or 1
         if numbers is None:
             return [
                 [(chunk, span)]
                 for chunk in chunks.mine
-                for span in spans(chunk.size, -(-chunk.size // -(-chunk.size // size)))
+                for span in spans(chunk.size, -(-chunk.size // max(round(chunk.size / size), 1)))
             ]
         size = size if self.data.sparse else min(size, block_rows(self.features))
         stretches = spans(len(numbers), size * chunks.communicator.share.size)

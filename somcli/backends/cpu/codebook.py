@@ -6,13 +6,16 @@ import numpy as np
 
 from somcli.core.arrays import Array
 from somcli.core.metric import Metric
-from somcli.kernels.layout import QUANTUM, Codebook, Tiles, tiled
+from somcli.core.threads import parts, run_all
+from somcli.kernels.layout import FLOAT32_ERROR, QUANTUM, Codebook, Tiles, aligned
 from somcli.kernels.loader.cpu import LANES
 from somcli.kernels.pack import pack_points
 from somcli.kernels.rows import standardize
-from somcli.kernels.tiles import bisect
+from somcli.kernels.sums import extremes
+from somcli.kernels.tiles import bisect, enclose, halve
 
-_FLOAT32_ERROR = 2.0**-24
+_SECONDS_A_VALUE, _SECONDS_A_HALVING = 5e-10, 1.5e-8  # the second for each point
+_NO_EXTRA = np.empty(0)
 
 
 def padded(features: int) -> int:
@@ -27,17 +30,39 @@ def _middle_of(points: Array) -> Array:
 
 def _framed(source: Array) -> tuple[Array, Array, float]:
     """The points as float32 in whole vectors, with the origin and the gain that put them in ±1."""
-    origin = _middle_of(source)
-    extent = max((source.max(0) - origin).max(), (origin - source.min(0)).max())
-    gain = 2.0 ** -max(math.frexp(extent)[1], -120)
-    points = np.zeros((len(source), padded(len(origin))), np.float32)
-    standardize(source, origin.astype(float), np.full(len(origin), gain), points)
+    origin, (count, features) = _middle_of(source).astype(float), source.shape
+    points, shares = np.zeros((count, padded(features)), np.float32), _shares(count, features)
+
+    def extent(some: slice) -> float:
+        low, high = np.array([origin, origin])
+        extremes(source[some], low, high)
+        return float(np.maximum(high - origin, origin - low).max())
+
+    gain = 2.0 ** -max(math.frexp(max(run_all(extent, shares)))[1], -120)
+    gains = np.full(features, gain)
+    run_all(lambda some: standardize(source[some], origin, gains, points[some]), shares)
     return points, origin, gain
 
 
+def _shares(count: int, features: int, each: int = 1) -> list[slice]:
+    """Of items that have `each` points."""
+    return parts(count, each * (features + LANES) * _SECONDS_A_VALUE)
+
+
 def _bisected(points: Array) -> Array:
+    """The first cuts leave a piece for each thread."""
+
+    def halves(piece: Array) -> list[Array]:
+        middle = len(piece) // (2 * LANES) * LANES
+        halve(points, piece, np.empty(len(piece), np.float32), middle)
+        return [piece[:middle], piece[middle:]]
+
     order = np.arange(len(points), dtype=np.int32)
-    bisect(points, order, np.empty(len(points), np.float32))
+    each = math.log2(len(order) / LANES + 1) * (_SECONDS_A_HALVING + points.shape[1] * 1e-10)
+    pieces, wanted = [order], len(parts(len(order) // (4 * LANES), 4 * LANES * each))
+    while 2 * len(pieces) <= wanted:
+        pieces = [half for both in run_all(halves, pieces) for half in both]
+    run_all(lambda piece: bisect(points, piece, np.empty(len(piece), np.float32)), pieces)
     return order
 
 
@@ -50,65 +75,50 @@ def build_codebook(weights: Array, metric: Metric, *, missing: bool, compact: bo
     """`missing` makes one for incomplete rows; `compact`, one whose tiles can be skipped."""
     count, features = weights.shape
     as_floats = metric.norm != 2
-    source, flat = metric.directions(weights) if metric.is_angular else (weights, None)
+    source, flat = metric.directions(weights) if metric.is_angular else (weights, _NO_EXTRA)
     points, origin, gain = _framed(source)
-    missing_mark = float(np.float32(np.abs(points).sum() / weights.size + 1e-6)) if missing else 0.0
-    error = (16 + features * (1 + missing) * (metric is not Metric.CHEBYSHEV)) * _FLOAT32_ERROR
+    typical = np.abs(points[:: count // 256 + 1, :features]).mean() if missing else 0
+    missing_mark = float(np.float32(typical + 1e-6 * missing))
+    error = (16 + features * (1 + missing) * (metric is not Metric.CHEBYSHEV)) * FLOAT32_ERROR
     moved = 0.5 * math.sqrt(features * (1 + missing))  # rounding to 16 bits moves a vector so far
     sum_error = 0 if as_floats else math.ceil(1.01 * (2 * QUANTUM + moved) * moved)
+    words = features if as_floats else (points.shape[1] * missing + features + 1) // 2
 
-    def tiles_of(points: Array, index: Array, extra: Array | float = 0.0) -> Tiles:
-        if as_floats:
-            words, units = points[:, :features].view(np.int32), np.ones(len(points), np.float32)
-            base, sizes = np.zeros(len(points)), np.abs(points).sum(1)
-        else:
-            base = sizes = _squares(points) + extra
-            width = features
-            if missing:  # a row's second half then takes its missing features out of |w|²
-                points = np.hstack([points, points**2 / np.float32(2 * missing_mark)])
-                sizes, width = _squares(points), padded(features) + features
-            words = np.empty((len(points), points.shape[1] // 2), np.int32)
-            units = np.empty(len(points), np.float32)
-            pack_points(points, words, units)
-            words = words[:, : (width + 1) // 2]
-        return Tiles(
-            words=tiled(words).reshape(-1, LANES),
-            base=tiled((base - error * sizes).astype(np.float32), np.inf),
-            scale=tiled(-2 * units),
-            error_bound=tiled((2 * error * sizes).astype(np.float32)),
-            point=tiled(index, -1),
-        )
+    def tiles_of(points: Array, order: Array, extra: Array) -> Tiles:
+        number = -(-len(order) // LANES)
+        base, scale, error_bound = aligned((3, number, LANES), np.float32)
+        packed, index = (aligned((rows, LANES), np.int32) for rows in (number * words, number))
+        tiles = Tiles(packed, base, scale, error_bound, index)
+        given = points, order, extra, metric.code, missing_mark, error
+
+        def fill(some: slice) -> None:
+            scratch = np.empty((2, 2 * points.shape[1]), np.int32)
+            pack_points(*given, some.start, some.stop, scratch, tiles)
+
+        run_all(fill, _shares(number, features, 2 * LANES))
+        return tiles
 
     order = _bisected(points) if compact else np.arange(count, dtype=np.int32)
-    points = points.take(order, axis=0) if compact else points
-    nodes = tiles_of(points, order, 0.0 if flat is None else flat[order] * gain**2)
+    nodes = tiles_of(points, order, flat * gain**2)
     centres, radii = nodes, nodes.base
     if compact:
-        middles, reach = _balls(points, metric)
-        centres = tiles_of(middles, np.arange(len(middles), dtype=np.int32))
-        radii = tiled(reach)
-    origin = np.concatenate([origin, np.zeros(points.shape[1] - features, np.float32)])
+        middles, radii = _balls(points, order, metric)
+        centres = tiles_of(middles, np.arange(len(middles), dtype=np.int32), _NO_EXTRA)
+    whole = np.zeros(points.shape[1], np.float32)
+    whole[:features] = origin
     return Codebook(
-        weights, metric.code, origin, gain, missing_mark, error, sum_error, nodes, centres, radii
+        weights, metric.code, whole, gain, missing_mark, error, sum_error, nodes, centres, radii
     )
 
 
-def _squares(points: Array) -> Array:
-    return np.einsum("...k,...k->...", points, points)
+def _balls(points: Array, order: Array, metric: Metric) -> tuple[Array, Array]:
+    """The centre of each tile, and the radii in tiles of their own."""
+    tiles, width = -(-len(order) // LANES), points.shape[1]
+    centres, radii = np.empty((tiles, width), np.float32), np.zeros(padded(tiles), np.float32)
 
+    def fill(some: slice) -> None:
+        members, zeros = order[some.start * LANES :], np.zeros(width, np.float32)
+        enclose(points, members, metric.code, zeros, centres[some], radii[some])
 
-def _balls(points: Array, metric: Metric) -> tuple[Array, Array]:
-    """The centre of each tile, and a radius that holds its nodes despite rounding."""
-    members = np.concatenate([points, points[[-1] * (-len(points) % LANES)]])
-    members = members.reshape(-1, LANES, points.shape[1])
-    centres = members.mean(1)
-    members -= centres[:, None]
-
-    def length(vectors: Array) -> Array:
-        if metric is Metric.CHEBYSHEV:
-            return np.abs(vectors).max(-1)
-        return np.abs(vectors).sum(-1) if metric is Metric.MANHATTAN else np.sqrt(_squares(vectors))
-
-    sum_error = (16 + points.shape[1]) * _FLOAT32_ERROR
-    radii = length(members).max(1) * (1 + sum_error) + 4 * _FLOAT32_ERROR * length(centres)
-    return centres, radii.astype(np.float32)
+    run_all(fill, _shares(tiles, width, LANES))
+    return centres, radii.reshape(-1, LANES)

@@ -9,9 +9,9 @@ from somcli.backends.cpu.codebook import build_codebook
 from somcli.backends.cpu.scratch import scratch_for
 from somcli.backends.cpu.sparse import build_sparse_codebook, find_sparse
 from somcli.backends.search import Search
-from somcli.core.arrays import Array, RowBlock, block_rows, dense, spans, stacked, take
+from somcli.core.arrays import Array, RowBlock, block_rows, dense, spans, take
 from somcli.core.metric import Metric
-from somcli.core.threads import in_order, run_all, thread_count
+from somcli.core.threads import parts, run_all
 from somcli.kernels import angles, search
 from somcli.kernels.distance import to_nodes
 from somcli.kernels.layout import INCOMPLETE, Nearest, aligned, tiled
@@ -21,8 +21,7 @@ from somcli.lattice import Lattice
 
 # Below these, sorting nodes into compact tiles costs more than skipping them could save.
 _LEAST_NODES, _LEAST_ROWS = 256, 8192
-_MOST_WORK = 10**10  # rows x weights in one kernel call, which Ctrl-C has to wait for
-_WORTH_A_THREAD = 2e7  # rows x weights
+_SECONDS_A_WEIGHT, _SECONDS_A_FEATURE = 1.2e-11, 5e-10  # for each row, if no tile is skipped
 _NONE = np.empty(0, np.int32)
 _WORTH_SKIPPING = 0.75  # share of tiles scored; choosing them costs about the rest
 
@@ -45,6 +44,11 @@ class CpuSearch(Search):
         self._codebooks: dict[str, Any] = {}
         self._building = threading.Lock()
 
+    def prepare(self, *, sparse: bool, missing: bool = False) -> None:
+        self._codebook("sparse" if sparse and self.metric.takes_sparse_rows else "complete")
+        if missing:
+            self._codebook("directions" if self.metric.is_angular else "incomplete")
+
     def find(
         self, rows: RowBlock, *, distance: bool = True, second: bool = False, hints: Array = _NONE
     ) -> Nearest:
@@ -53,51 +57,47 @@ class CpuSearch(Search):
         `hints` are the rows' nodes under earlier weights. They save time, and change no answer.
         """
         found = blank(rows.shape[0], distance=distance, second=second)
-        if not isinstance(rows, np.ndarray):
-            if self.metric.takes_sparse_rows:
-                find_sparse(rows, self._codebook("sparse"), found)
-                return found
-            rows = dense(rows)
-        for span in spans(len(rows), _MOST_WORK // self.weights.size + GROUP):
-            part = Nearest(*(array[span] for array in found))
-            if self._screen(rows[span], part, hints[span], missing=False):
-                picks = span.start + np.flatnonzero(part.node == INCOMPLETE)
+
+        def find(span: slice) -> None:
+            some, part = take(rows, span), Nearest(*(array[span] for array in found))
+            if not isinstance(some, np.ndarray) and self.metric.takes_sparse_rows:
+                find_sparse(some, self._codebook("sparse"), part)
+            elif self._screen(some := dense(some), part, hints[span], missing=False):
+                picks = np.flatnonzero(part.node == INCOMPLETE)
                 rest = blank(len(picks), distance=distance, second=second)
-                self._find_incomplete(rows.take(picks, 0), rest)
-                for whole, some in zip(found, rest, strict=True):
-                    whole[picks[: len(some)]] = some
+                self._find_incomplete(some.take(picks, 0), rest)
+                for whole, others in zip(part, rest, strict=True):
+                    whole[picks[: len(others)]] = others
+
+        run_all(find, self._shares(rows, 1 + second))
         return found
 
-    def find_all(self, rows: RowBlock, *, second: bool = True) -> Nearest:
-        def find(span: slice) -> Nearest:
-            return self.find(take(rows, span), distance=second, second=second)
-
-        return Nearest(*map(stacked, zip(*in_order(find, self._shares(rows.shape)), strict=True)))
-
     def find_few(self, rows: Array, count: int) -> tuple[Array, Array]:
-        nodes, distances = (
-            np.full((len(rows), count), -1, np.int32),
-            np.full((len(rows), count), np.nan),
-        )
+        nodes, distances = np.empty((len(rows), count), np.int32), np.empty((len(rows), count))
 
         def find(span: slice) -> None:
             some, out = rows[span], (nodes[span], distances[span])
-            status = np.empty(len(some), np.int32)
+            status, out[0][:], out[1][:] = np.empty(len(some), np.int32), -1, np.nan
             if self._screen_few(some, status, *out, missing=False):
                 picks = np.flatnonzero(status == INCOMPLETE)
                 rest = out[0][picks], out[1][picks]
                 self._find_few_incomplete(some[picks], *rest)
                 out[0][picks], out[1][picks] = rest
 
-        run_all(find, self._shares(rows.shape, 8))
+        run_all(find, self._shares(rows, count))
         return nodes, distances
 
-    def _shares(self, shape: tuple[int, ...], effort: int = 1) -> list[slice]:
-        """For as many threads as the work is worth."""
-        worth = int(_WORTH_A_THREAD / effort // (self.weights.size + 4096)) + 1
-        size = min(max(-(-shape[0] // thread_count()), worth), block_rows(shape[1]))
-        size = min(size, _MOST_WORK // self.weights.size + GROUP)
-        return spans(shape[0], size) or [slice(0)]
+    def _shares(self, rows: RowBlock, wanted: int) -> list[slice]:
+        """The threads' parts of the rows, for each of which so many nodes are wanted."""
+        (count, features), nodes = rows.shape, len(self.weights)
+        self.prepare(sparse=not isinstance(rows, np.ndarray))
+        if not isinstance(rows, np.ndarray) and self.metric.takes_sparse_rows:
+            features = 8 * len(rows.data) // max(count, 1)
+        each = (
+            nodes * (features + 8) * _SECONDS_A_WEIGHT
+            + wanted * (features + 32) * _SECONDS_A_FEATURE
+        )
+        return parts(count, each, 2 * block_rows(features))
 
     def _screen_few(
         self, rows: Array, status: Array, nodes: Array, distances: Array, *, missing: bool
@@ -130,10 +130,11 @@ class CpuSearch(Search):
         angles.nearest(rows, self.weights, self.metric.code, tiles, group, every, lower, found)
 
     def _codebook(self, kind: str) -> Any:
-        with self._building:
-            if kind not in self._codebooks:
-                self._codebooks[kind] = self._build(kind)
-            return self._codebooks[kind]
+        if kind not in self._codebooks:
+            with self._building:
+                if kind not in self._codebooks:
+                    self._codebooks[kind] = self._build(kind)
+        return self._codebooks[kind]
 
     def _build(self, kind: str) -> Any:
         if kind == "sparse":

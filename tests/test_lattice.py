@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.spatial import ConvexHull
 
 from somcli.lattice import make_lattice
 from tests import reference
@@ -54,3 +55,11 @@ def test_hits_errors_and_umatrix_use_the_metric(grid, metric, rng):
     apart = [tuple(sorted(pair)) not in edges for pair in zip(node, second, strict=True)]
     assert model.topographic_error == pytest.approx(np.mean(apart))
     assert model.umatrix.ravel() == pytest.approx(reference.umatrix(weights, model.edges, metric))
+
+
+@pytest.mark.parametrize("nodes", [8193, 20_000])
+def test_a_spheres_bands_give_the_edges_of_its_whole_hull(nodes):
+    sphere = make_lattice("sphere", (nodes,))
+    triangles = np.sort(ConvexHull(sphere.positions).simplices)
+    edges = np.unique(triangles[:, [0, 1, 1, 2, 0, 2]].reshape(-1, 2), axis=0)
+    assert np.array_equal(sphere.edges, edges)

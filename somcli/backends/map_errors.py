@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from somcli.core.arrays import Array
-from somcli.core.threads import parts, run_all
+from somcli.core.threads import SECONDS_A_VALUE, parts, run_all
 from somcli.kernels.layout import Nearest
 from somcli.kernels.sums import count_errors
 from somcli.lattice import Lattice
@@ -20,14 +20,14 @@ def errors_of(found: Nearest, lattice: Lattice) -> tuple[float, float]:
 
 def merged(shares: list["MapErrors"]) -> "MapErrors":
     """The first, with the counts of the others added to it."""
-    whole, *others = shares
+    whole, *others = (share.counts for share in shares)
 
     def add(part: slice) -> None:
         for other in others:
-            whole.counts[part] += other.counts[part]
+            whole[part] += other[part]
 
-    run_all(add, parts(len(whole.counts), len(others) * 1e-9))
-    return whole
+    run_all(add, parts(len(whole), len(others) * SECONDS_A_VALUE))
+    return shares[0]
 
 
 class MapErrors:

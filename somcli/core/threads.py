@@ -13,13 +13,17 @@ from functools import cache
 from itertools import chain, islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from somcli.core.arrays import spans
+import numpy as np
+
+from somcli.core.arrays import Array, spans
 from somcli.core.machine import usable_cpus
 from somcli.errors import InputError, option
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
+SECONDS_A_VALUE = 5e-10  # for a simple pass over an array
+_CACHED = 2**17  # values
 _HANDING_OVER = 4e-5  # seconds for each job, during which no other thread can run Python
 _LONGEST_JOB = 0.3  # seconds; Ctrl-C has to wait for a kernel
 
@@ -34,11 +38,15 @@ _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 _team: ContextVar[_Team | None] = ContextVar("team", default=None)  # inside a job
 
 
+def most_threads() -> int:
+    return _limit.get() or usable_cpus()
+
+
 def thread_count() -> int:
     """Inside a job it is 1, unless the jobs are too few to keep every thread evenly busy."""
     if team := _team.get():
         return min(math.ceil(2 * team.threads / max(len(team.jobs), 1)), team.threads)
-    return _limit.get() or usable_cpus()
+    return most_threads()
 
 
 @contextmanager
@@ -145,6 +153,19 @@ def parts(count: int, seconds_each: float, largest: int = sys.maxsize) -> list[s
     threads = min(threads, thread_count()) if threads > 1 else 1
     rounds = math.ceil(max(seconds / _LONGEST_JOB, count / largest, 1) / threads)
     return spans(count, math.ceil(count / (threads * rounds)) or 1)
+
+
+def in_parts(
+    rows_at: Callable[[slice], Array], shape: tuple[int, ...], passes: float, dtype: Any = float
+) -> Array:
+    """An array whose rows take about so many simple passes. Each part's stay in the cache."""
+    whole, width = np.empty(shape, dtype), math.prod(shape[1:])
+
+    def fill(rows: slice) -> None:
+        whole[rows] = rows_at(rows)
+
+    run_all(fill, parts(len(whole), passes * width * SECONDS_A_VALUE, _CACHED // (width + 1) + 1))
+    return whole
 
 
 class PerThread(Generic[Result]):

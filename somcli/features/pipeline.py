@@ -3,11 +3,12 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from somcli.core.arrays import Array, RowBlock, changed, dense, positions
+from somcli.core.threads import in_parts
 from somcli.features.categories import Coded, one_hot
 from somcli.features.matching import Columns
 from somcli.features.outliers import is_wild
@@ -95,10 +96,12 @@ class Pipeline:
 
     def to_scaled(self, weights: Array) -> Array:
         """From the data's own units."""
-        return (self._on_numeric(self.transform.forward, weights) - self.offset) * self.factor
+        forward, offset = partial(self._on_numeric, self.transform.forward), self.offset
+        return in_parts(lambda at: (forward(weights[at]) - offset) * self.factor, weights.shape, 4)
 
     def to_units(self, weights: Array) -> Array:
-        return self._on_numeric(self.transform.backward, weights / self.factor + self.offset)
+        backward, offset = partial(self._on_numeric, self.transform.backward), self.offset
+        return in_parts(lambda at: backward(weights[at] / self.factor + offset), weights.shape, 4)
 
     def _on_numeric(self, function: Callable[[Array], Array], weights: Array) -> Array:
         if self.transform.is_identity:

@@ -128,15 +128,17 @@ def spread(
     reached: Reached,
     out: Array,
 ) -> None:
-    """Adds each winner's row of `sums`, times h, to every node that it reaches.
+    """Adds each winner's row of `sums`, times h, to every node in the scope that it reaches.
 
-    out[node] += h(node, winner) * sums[at], for sums (winners, columns) and out (nodes, columns).
+    out[node] += h(node, winner) * sums[winner], for sums and out (nodes, columns).
     """
-    for source in range(len(winners)):
-        count = reach_out(grid, profile, winners[source], radius, 1.0, scope, reached)
-        values = sums[source]
+    seen = Scope(scope.span, 0, len(grid.x)) if profile.ranked else scope  # ranks need every node
+    for winner in winners:
+        count = reach_out(grid, profile, winner, radius, 1.0, seen, reached)
+        values = sums[winner]
         for place in range(count):
-            lanes = bits(get(reached.strength, place) > 0)
+            is_own = scope.first <= reached.tiles[place] < scope.stop
+            lanes = bits(get(reached.strength, place) > 0) * is_own
             while lanes:
                 lane = first_bit(lanes)
                 lanes &= lanes - 1

@@ -59,6 +59,17 @@ def add_rows(
 
 
 @kernel
+def collect(shares: Array, first: int, stop: int, whole: Array) -> None:
+    """Moves the values from `first` to `stop` out of shares (threads, n) into whole (n,)."""
+    for k in range(first, stop, LANES):
+        total = splat(np.int64(0))
+        for share in range(len(shares)):
+            total += load(shares[share, :stop], k)
+            store(shares[share, :stop], k, splat(np.int64(0)))
+        store(whole[:stop], k, total)
+
+
+@kernel
 def extremes(values: Array, low: Array, high: Array) -> int:
     """Widens `low` and `high`, (columns,), to hold `values`. Returns whether any is missing."""
     present = _ALL

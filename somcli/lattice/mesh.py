@@ -21,8 +21,10 @@ _SECONDS_A_POINT, _SECONDS_A_TIE = 1e-8, 2e-10  # for each column
 
 
 class Mesh:
-    def __init__(self, sphere: Sphere, h: Neighborhood, radius: float) -> None:
+    def __init__(self, h: Neighborhood, radius: float) -> None:
         """A function with an edge or a corner gets linear interpolation, which is only rough."""
+        sphere = h.lattice
+        assert isinstance(sphere, Sphere)
         self._sphere, self._h, self._radius = sphere, h, h.typical_radius(radius)
         self._order = _GAUSSIAN_ORDER if h.separable else 2
         step = self._radius * (_GAUSSIAN_STEP if h.separable else min(h.extent / 7, 0.75))

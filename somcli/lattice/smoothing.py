@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from somcli.core.arrays import Array, spans
-from somcli.core.threads import run_all, thread_count
+from somcli.core.threads import parts, run_all
 from somcli.kernels import neighbours
 from somcli.kernels.layout import Scope
+from somcli.kernels.loader.cpu import LANES
 from somcli.lattice.axes import by_axes, convolve_on_cpu, goes_by_axes
 from somcli.lattice.mesh import Mesh
 from somcli.lattice.neighborhoods import NEGLIGIBLE, Neighborhood
@@ -17,7 +18,7 @@ from somcli.lattice.sphere import Sphere
 _FOURIER_COST = 100  # a transform costs about as much as reaching this many nodes from each
 _FOURIER_NOISE = 1e-10  # of the largest count; less than this cannot be told from rounding
 _FEW_PAIRS = 1e7  # take too little time for a mesh to be worth its rounding
-_PAIRS_IN_A_CALL = 3e8  # times features; Ctrl-C waits for a call
+_SECONDS_A_PAIR = 2e-10  # for each column, and 16 more
 
 
 def smooth(sums: Array, counts: int, h: Neighborhood, radius: float, *, exact: bool) -> Array:
@@ -27,16 +28,15 @@ def smooth(sums: Array, counts: int, h: Neighborhood, radius: float, *, exact: b
         return by_axes(sums, h, radius, convolve_on_cpu)
     winners = np.flatnonzero(sums[:, -counts:].any(axis=1))
     across = 2 * h.extent * h.typical_radius(radius) + 1
-    if isinstance(lattice, Sheet) and not h.ranked:
-        pairs = len(winners) * min(across, lattice.cols) * min(across, lattice.rows)
-        if pairs > _FOURIER_COST * lattice.count + 1e5:
-            return _without_noise(_by_fourier(sums, lattice, h, radius), counts, 0)
-    if isinstance(lattice, Sphere) and (h.separable or not exact):
-        mesh, pairs = Mesh(lattice, h, radius), len(winners) * min(across**2, lattice.count)
-        if pairs > mesh.cost + _FEW_PAIRS:
-            masses = sums[winners, -counts:]
-            return _without_noise(mesh.smooth(sums), counts, NEGLIGIBLE * masses[masses > 0].min())
-    return _by_neighbours(winners, sums[winners], h, radius)
+    sides = lattice.rows_and_cols or (across, across)
+    pairs = len(winners) * min(math.prod(min(across, side) for side in sides), lattice.count)
+    if isinstance(lattice, Sheet) and not h.ranked and pairs > _FOURIER_COST * lattice.count + 1e5:
+        return _without_noise(_by_fourier(sums, lattice, h, radius), counts, 0)
+    may_round = isinstance(lattice, Sphere) and (h.separable or not exact)
+    if may_round and pairs > _FEW_PAIRS + (mesh := Mesh(h, radius)).cost:
+        masses = sums[winners, -counts:]
+        return _without_noise(mesh.smooth(sums), counts, NEGLIGIBLE * masses[masses > 0].min())
+    return _by_neighbours(winners, sums, pairs, h, radius)
 
 
 def _without_noise(smoothed: Array, counts: int, least: float) -> Array:
@@ -74,27 +74,19 @@ def _by_fourier(sums: Array, sheet: Sheet, h: Neighborhood, radius: float) -> Ar
     return columns.T
 
 
-def _by_neighbours(winners: Array, sums: Array, h: Neighborhood, radius: float) -> Array:
+def _by_neighbours(
+    winners: Array, sums: Array, pairs: float, h: Neighborhood, radius: float
+) -> Array:
     """Node by node. Each thread takes a stretch of targets, so every sum keeps its order."""
     lattice, span = h.lattice, int(h.span(np.array([radius]))[0])
-    smoothed = np.zeros((lattice.count, sums.shape[1]))
-    step = int(_PAIRS_IN_A_CALL / min(2 * span + 1, lattice.count) / (sums.shape[1] + 8)) + 1
-    tiles = len(lattice.geometry.x)
-    shares = 1 if h.ranked or len(winners) * span < 1e6 else thread_count()
+    geometry, profile, smoothed = lattice.geometry, h.profile, np.zeros(sums.shape)
 
-    def spread(job: tuple[slice, slice]) -> None:
-        some, targets = job
-        neighbours.spread(
-            lattice.geometry,
-            h.profile,
-            radius,
-            Scope(span, targets.start, targets.stop),
-            winners[some],
-            sums[some],
-            h.scratch(),
-            smoothed,
-        )
+    def spread(tiles: slice) -> None:
+        first, length = tiles.start * LANES - span, (tiles.stop - tiles.start) * LANES + 2 * span
+        near = winners[(winners - first) % lattice.count < length]
+        scope = Scope(span, tiles.start, tiles.stop)
+        neighbours.spread(geometry, profile, radius, scope, near, sums, h.scratch(), smoothed)
 
-    for some in spans(len(winners), step * shares):
-        run_all(spread, [(some, part) for part in spans(tiles, -(-tiles // shares))])
+    seconds = (pairs * (sums.shape[1] + 16) + len(winners) * span) * _SECONDS_A_PAIR
+    run_all(spread, parts(len(geometry.x), seconds / len(geometry.x)))
     return smoothed

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from somcli.core.arrays import Array
+from somcli.core.arrays import Array, spans
+from somcli.core.threads import run_all
 from somcli.kernels.layout import Geometry, tiled
 from somcli.lattice.base import Lattice, best_fit
 from somcli.lattice.topology import Topology
@@ -49,10 +50,18 @@ class Sphere(Lattice):
 
     @cached_property
     def edges(self) -> Array:
+        """Those of the convex hull, which threads find in bands of latitude."""
         from scipy.spatial import ConvexHull
 
-        triangles = ConvexHull(self.positions).simplices
-        return self._distinct_pairs(triangles.ravel(), np.roll(triangles, 1, axis=1).ravel())
+        places, margin = self.positions, int(6 * math.sqrt(self.count))  # three rows of nodes
+
+        def from_band(band: slice) -> Array:
+            first = max(band.start - margin, 0)
+            triangles = ConvexHull(places[first : band.stop + margin]).simplices + first
+            pairs = self._distinct_pairs(triangles.ravel(), np.roll(triangles, 1, axis=1).ravel())
+            return pairs[(pairs[:, 0] >= band.start) & (pairs[:, 0] < band.stop)]
+
+        return np.concatenate(run_all(from_band, spans(self.count, max(12 * margin, 8192))))
 
     @cached_property
     def spacing(self) -> float:

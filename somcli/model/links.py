@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from somcli.core.arrays import Array
-from somcli.core.threads import parts, run_all
+from somcli.core.threads import in_parts, parts, run_all
 
 LINKED = 8  # nodes for each row, with its nearest
 _REACH = 8.0  # times a node's own squared spread, over which a link fades
 _BY_RANK, _TOTAL = 0.3, 1.8  # the power of the rank that weakens a link, and a row's most
 _FLAT = 11  # in a plane, the ratio of a row's squared distances to its fourth and first nodes
 _PRIOR_ROWS = 5  # with the mean spread, which steady that of a node with few
-_SECONDS_TO_FADE, _SECONDS_TO_SUM = 1e-8, 2e-8  # for each link
+_SECONDS_TO_SUM = 2e-8  # for each link
 
 
 class Links(NamedTuple):
@@ -36,30 +36,33 @@ def links_between(nodes: Array, squares: Array, weights: Array, count: int) -> L
     nearest, fourth = np.median(squares[::4, [0, min(3, others.shape[1])]], axis=0)
     reach = _REACH * np.clip(fourth / (_FLAT * nearest + 1e-100), 1, 6) ** 1.5
     by_rank = np.arange(1, LINKED) ** -_BY_RANK
-    by_rank, strength = (
-        (by_rank * _TOTAL / by_rank.sum())[: others.shape[1]],
-        np.empty(others.shape),
-    )
+    by_rank = (by_rank * _TOTAL / by_rank.sum())[: others.shape[1]]
 
-    def fade(rows: slice) -> None:
+    def faded(rows: slice) -> Array:
         theirs = spreads[others[rows]]
         gaps = squares[rows, 1:] - np.minimum(least[rows, None], theirs)
         with np.errstate(over="ignore"):
-            faded = np.exp(gaps / (-reach * np.minimum(spreads[own[rows]][:, None], theirs)))
-        strength[rows] = faded * (weights[rows, None] * by_rank)
+            strength = np.exp(gaps / (-reach * np.minimum(spreads[own[rows]][:, None], theirs)))
+        return strength * (weights[rows, None] * by_rank)
 
-    run_all(fade, parts(len(nodes), _SECONDS_TO_FADE * LINKED))
-    return summed(own.repeat(others.shape[1]), others.ravel(), strength.ravel(), weights.sum())
+    strength = in_parts(faded, others.shape, 20)
+    return summed(nodes[:, :1], others, strength, weights.sum())
 
 
 def summed(starts: Array, ends: Array, strength: Array, rows: float) -> Links:
+    """`starts` is broadcast to the shape of the other two."""
     count = int(max(starts.max(initial=0), ends.max(initial=0))) + 1
-    lower, higher = np.minimum(starts, ends), np.maximum(starts, ends)
+
+    def pair_keys(some: slice) -> Array:
+        a, b = starts[some], ends[some]
+        return np.minimum(a, b).astype(np.int64) * count + np.maximum(a, b)
+
+    every, strength = in_parts(pair_keys, ends.shape, 8, np.int64).ravel(), strength.ravel()
 
     def from_nodes(some: slice) -> tuple[Array, Array]:
-        own = np.flatnonzero((lower >= some.start) & (lower < some.stop))
-        keys = lower[own].astype(np.int64) * count + higher[own]
-        if count**2 <= 8 * len(lower):  # a table is then quicker than sorting
+        own = np.flatnonzero((every >= some.start * count) & (every < some.stop * count))
+        keys = every[own]
+        if count**2 <= 8 * len(every):  # a table is then quicker than sorting
             totals = np.bincount(keys, strength[own])
             keys, totals = np.flatnonzero(totals), totals[totals > 0]
         else:
@@ -67,6 +70,6 @@ def summed(starts: Array, ends: Array, strength: Array, rows: float) -> Links:
             totals = np.bincount(which, strength[own])
         return np.stack(np.divmod(keys, count), axis=1).astype(np.int32), totals.astype(np.float32)
 
-    shares = run_all(from_nodes, parts(count, len(lower) / count * _SECONDS_TO_SUM))
+    shares = run_all(from_nodes, parts(count, len(every) / count * _SECONDS_TO_SUM))
     pairs, totals = map(np.concatenate, zip(*shares, strict=True))
     return Links(pairs, totals, float(rows))

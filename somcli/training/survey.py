@@ -6,6 +6,7 @@ import numpy as np
 
 from somcli.backends.base import Backend
 from somcli.core.arrays import Array, dense
+from somcli.core.threads import in_parts
 from somcli.dataset.dataset import Dataset
 from somcli.model.data import MapData
 from somcli.model.links import LINKED, Links, links_between
@@ -36,8 +37,12 @@ def sample_and_links(model: MapData, backend: Backend) -> tuple[Array, Array, Li
     if not (placed := places[:, 0] >= 0).all():
         rows, places, distances = rows[placed], places[placed], distances[placed]
     squares = model.metric.squares(distances)
-    links = links_between(places, squares, np.ones(len(rows)), len(used))
-    return rows, used[places[:, 0]], links._replace(pairs=used[links.pairs].astype(np.int32))
+    nodes = in_parts(lambda some: used[places[some]], places.shape, 4, np.int32)
+    return (
+        rows,
+        nodes[:, 0].copy(),
+        links_between(nodes, squares, np.ones(len(rows)), model.lattice.count),
+    )
 
 
 def surveyed(model: MapData, backend: Backend) -> MapData:

@@ -13,7 +13,7 @@ from somcli.backends.cpu.search import CpuSearch
 from somcli.backends.map_errors import MapErrors
 from somcli.config.schema import Anomaly
 from somcli.core.arrays import Array, dense
-from somcli.core.threads import run_all
+from somcli.core.threads import in_parts, run_all
 from somcli.dataset.dataset import Dataset
 from somcli.kernels.sums import add_by_node
 from somcli.lattice.neighborhoods import Neighborhood
@@ -120,18 +120,23 @@ class _Without:
         weights, rows = self._model.scaled, self._rows[held]
         sums = np.zeros((len(weights), weights.shape[1] + 1))
         add_by_node(rows, self._nodes[held], weights, sums)
-        sums = self._smoothed(sums, 1) * self._weight
-        rest = self._mass - sums[:, -1:]
+        sums = self._smoothed(sums, 1)
+        rest = self._mass - sums[:, -1:] * self._weight
         stays = np.flatnonzero(rest >= min(0.25, (rest / (self._mass + 1e-300)).max()) * self._mass)
-        pulls = sums[stays, :-1] - sums[stays, -1:] * weights[stays]
-        moved = weights[stays] - _AFTERMATH * pulls / (np.maximum(rest[stays], 0.1) * self._present)
 
         offsets, gain = rows[:, self._own] - self._mean, np.ones(weights.shape[1], np.float32)
         left = max(self._count - self._weight * len(held), 1)
         squares = self._count - self._weight * np.nansum(offsets**2, axis=0) / self._variance
         gain[self._own] = np.maximum(squares / left, 0.1) ** -0.5
         gain[self._own[self._variance < 1e-200]] = 1
-        return CpuSearch(moved * gain, self._model.metric, len(held)), gain
+
+        def moved(some: slice) -> Array:
+            own, taken = weights[stays[some]], sums[stays[some]] * self._weight
+            mass = np.maximum(rest[stays[some]], 0.1) * self._present
+            return (own - _AFTERMATH * (taken[:, :-1] - taken[:, -1:] * own) / mass) * gain
+
+        left_over = in_parts(moved, (len(stays), weights.shape[1]), 12)
+        return CpuSearch(left_over, self._model.metric, len(held)), gain
 
 
 def _is_a_log(data: Dataset) -> bool:

@@ -1,6 +1,8 @@
 """The pass over the rows on this process's threads: find each row's node, and sum by node."""
 
+import itertools
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,11 +15,20 @@ from somcli.backends.map_errors import MapErrors, merged
 from somcli.backends.memory import Memory
 from somcli.core.arrays import Array, Pick, RowBlock, block_rows, dense, spans, stacked
 from somcli.core.metric import Metric
-from somcli.core.threads import PerThread, parts, run_all, thread_count
+from somcli.core.threads import (
+    SECONDS_A_VALUE,
+    PerThread,
+    in_parts,
+    most_threads,
+    parts,
+    run_all,
+    thread_count,
+)
 from somcli.dataset.chunks import Chunk
 from somcli.dataset.dataset import Dataset
 from somcli.kernels import sparse, sums
 from somcli.kernels.layout import Nearest, Taps
+from somcli.kernels.loader.cpu import LANES
 from somcli.lattice import Lattice
 from somcli.lattice.axes import convolve_on_cpu
 
@@ -27,7 +38,6 @@ _WORTH_A_THREAD = 2e7  # rows x weights
 _MOST_HINTS = 2**23  # rows
 _NONE = np.empty(0, np.int32)
 _CACHED_SUMS = 2**17  # more are worth visiting in order
-_SECONDS_A_VALUE = 1e-9  # for a simple pass over an array
 
 
 class CpuBackend(Backend):
@@ -40,36 +50,32 @@ class CpuBackend(Backend):
         self._hints: dict[tuple[int, int], Array] = {}
 
     def _integer_totals(self, search: Any, numbers: Array | None) -> Array:
-        totals, is_large = PerThread(self._zeros), math.prod(self.totals_shape) > _CACHED_SUMS
+        blocks, size = self._blocks(numbers), math.prod(self.totals_shape)
+        shares, turns = self._zeros(min(most_threads(), len(blocks))), itertools.count()
+        totals = PerThread(lambda: shares[next(turns)].reshape(self.totals_shape))
 
         def add(block: Parts) -> None:
             rows = stacked([chunk.rows(pick) for chunk, pick in block])
             weights = stacked([self.data.weights(chunk, pick) for chunk, pick in block])
             nodes = self._find(search, rows, block[0], second=False).node
-            order = np.argsort(nodes) if is_large else np.empty(0, np.int64)
+            order = np.argsort(nodes) if size > _CACHED_SUMS else np.empty(0, np.int64)
             rest = order, nodes, weights, self.units, totals.mine()
             if isinstance(rows, np.ndarray):
                 sums.add_rows(rows, *rest)
             else:
                 sparse.add_rows(sparse_rows(rows), *rest)
 
-        run_all(add, self._blocks(numbers))
-        shares, whole = totals.all(), np.empty(self.totals_shape, np.int64)
-
-        def collect(nodes: slice) -> None:
-            whole[nodes] = 0
-            for share in shares:
-                whole[nodes] += share[nodes]
-                share[nodes] = 0
-
-        run_all(collect, self._by_nodes(len(shares)))
-        self._spare += shares
-        return whole
+        run_all(add, blocks)
+        used, whole = shares[: next(turns)], np.empty(size, np.int64)
+        run_all(
+            lambda part: sums.collect(used, part.start, part.stop, whole),
+            parts(size, (len(used) + 1) * SECONDS_A_VALUE),
+        )
+        self._spare.append(shares)
+        return whole.reshape(self.totals_shape)
 
     def _from_units(self, integers: Array) -> Array:
-        totals = np.empty(self.totals_shape)
-        run_all(lambda at: np.divide(integers[at], self.units, totals[at]), self._by_nodes(1))
-        return totals
+        return in_parts(lambda nodes: integers[nodes] / self.units, self.totals_shape, 4)
 
     def _convolve(self, source: Array, taps: Taps, lines: int) -> Array:
         return convolve_on_cpu(source, taps, lines)
@@ -78,19 +84,16 @@ class CpuBackend(Backend):
         low, high, weights = self.data.low, self.data.high, np.empty(self.weights.shape)
         run_all(
             lambda at: sums.means(smoothed[at], self.weights[at], low, high, weights[at]),
-            self._by_nodes(1),
+            parts(self.nodes, 2 * (self.features + LANES) * SECONDS_A_VALUE),
         )
         return weights
 
-    def _by_nodes(self, passes: int) -> list[slice]:
-        return parts(self.nodes, passes * self.totals_shape[1] * _SECONDS_A_VALUE)
-
-    def _zeros(self) -> Array:
+    def _zeros(self, threads: int) -> Array:
         """From an earlier pass if possible, as fresh pages are slow to get."""
-        try:
-            return self._spare.pop()
-        except IndexError:
-            return np.zeros(self.totals_shape, np.int64)
+        with suppress(IndexError):
+            if len(spare := self._spare.pop()) >= threads:
+                return spare
+        return np.zeros((threads, math.prod(self.totals_shape)), np.int64)
 
     def _errors(self, search: Any, keep: Keep | None) -> MapErrors:
         errors, width = PerThread(lambda: MapErrors(self.lattice)), self.weights.shape[1]

@@ -6,7 +6,7 @@ import numpy as np
 
 from somcli.core.arrays import Array
 from somcli.core.metric import Metric
-from somcli.core.threads import parts, run_all
+from somcli.core.threads import SECONDS_A_VALUE, parts, run_all
 from somcli.kernels.layout import FLOAT32_ERROR, QUANTUM, Codebook, Tiles, aligned
 from somcli.kernels.loader.cpu import LANES
 from somcli.kernels.pack import pack_points
@@ -14,7 +14,7 @@ from somcli.kernels.rows import standardize
 from somcli.kernels.sums import extremes
 from somcli.kernels.tiles import bisect, enclose, halve
 
-_SECONDS_A_VALUE, _SECONDS_A_HALVING = 5e-10, 1.5e-8  # the second for each point
+_SECONDS_A_HALVING = 1.5e-8  # for each point
 _NO_EXTRA = np.empty(0)
 
 
@@ -31,7 +31,7 @@ def _middle_of(points: Array) -> Array:
 def _framed(source: Array) -> tuple[Array, Array, float]:
     """The points as float32 in whole vectors, with the origin and the gain that put them in ±1."""
     origin, (count, features) = _middle_of(source).astype(float), source.shape
-    points, shares = np.zeros((count, padded(features)), np.float32), _shares(count, features)
+    points, shares = np.zeros((count, padded(features)), np.float32), _shares(count, features, 2)
 
     def extent(some: slice) -> float:
         low, high = np.array([origin, origin])
@@ -46,7 +46,7 @@ def _framed(source: Array) -> tuple[Array, Array, float]:
 
 def _shares(count: int, features: int, each: int = 1) -> list[slice]:
     """Of items that have `each` points."""
-    return parts(count, each * (features + LANES) * _SECONDS_A_VALUE)
+    return parts(count, each * (features + LANES) * SECONDS_A_VALUE)
 
 
 def _bisected(points: Array) -> Array:

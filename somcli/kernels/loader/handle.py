@@ -17,6 +17,7 @@ Result = TypeVar("Result")
 
 # Numba's own convention: status = function(&result, &exception, arguments)
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)
+_Result = ctypes.c_int64 * 2
 _DEBUGGING = os.environ.get("SOMCLI_DEBUG_KERNELS") == "1"
 _loading = threading.Lock()
 
@@ -31,7 +32,7 @@ class Kernel(Generic[Arguments, Result]):
     def __init__(self, function: Callable[Arguments, Result], *, inlined: bool) -> None:
         update_wrapper(self, function)
         self.function, self.inlined = function, inlined
-        self._entries: dict[Any, Callable[..., int]] = {}
+        self._entries: dict[Any, tuple[Any, Any]] = {}
         self._returns = function.__annotations__.get("return") is not None
 
     def __call__(self, *arguments: Arguments.args, **_: Arguments.kwargs) -> Result:
@@ -39,17 +40,22 @@ class Kernel(Generic[Arguments, Result]):
             from somcli.kernels.loader.compiler import jitted
 
             return jitted(self, checked=True)(*arguments)
-        words: list[int] = []
-        types = _flatten(arguments, words)
-        if types not in self._entries:
-            with _loading:
-                if types not in self._entries:
-                    self._entries[types] = _ENTRY(cache.address_of(self.function, types))
-        result = (ctypes.c_int64 * 2)()
-        packed = struct.pack(f"{len(words)}q", *words)
-        if self._entries[types](result, ctypes.byref(result, 8), packed):
+        words: list[Any] = []
+        kinds: list[Any] = []
+        _flatten(arguments, words, kinds)
+        entry, pack = self._entries.get(key := tuple(kinds)) or self._load(key, arguments, words)
+        result = _Result()
+        if entry(result, ctypes.byref(result, 8), pack(*words)):
             raise RuntimeError(f"the kernel {self.function.__name__} failed")
         return result[0] if self._returns else None  # type: ignore[return-value]
+
+    def _load(self, key: Any, arguments: Any, words: list[Any]) -> tuple[Any, Any]:
+        with _loading:
+            if key not in self._entries:
+                entry = _ENTRY(cache.address_of(self.function, _types_of(arguments)))
+                layout = "".join("d" if isinstance(word, float) else "q" for word in words)
+                self._entries[key] = entry, struct.Struct(layout).pack
+            return self._entries[key]
 
 
 def kernel(function: Callable[Arguments, Result]) -> Kernel[Arguments, Result]:
@@ -61,17 +67,26 @@ def inline(function: Callable[Arguments, Result]) -> Kernel[Arguments, Result]:
     return Kernel(function, inlined=True)
 
 
-def _flatten(value: Any, words: list[int]) -> Any:
-    """Appends the value's 64-bit words, and describes its type for `compiler._type_of`."""
+def _flatten(values: tuple[Any, ...], words: list[Any], kinds: list[Any]) -> None:
+    """Appends each value's 64-bit word, and what tells its type. Each call waits for this."""
+    for value in values:
+        if isinstance(value, np.ndarray):
+            words.append(id(value))  # the kernel reads its place and shape, without the GIL
+            kinds += value.dtype, value.ndim, value.flags.c_contiguous
+        elif isinstance(value, tuple):
+            kinds += type(value), len(value)
+            _flatten(value, words, kinds)
+        else:
+            words.append(value)
+            kinds.append(type(value))
+
+
+def _types_of(value: Any) -> Any:
+    """For `compiler._type_of`."""
     if isinstance(value, np.ndarray):
         if not value.flags.c_contiguous:
             raise TypeError("kernels take contiguous arrays")
-        words.append(id(value))  # the kernel reads its place and shape, without holding the GIL
         return value.dtype, value.ndim
     if isinstance(value, tuple):
-        return type(value), tuple([_flatten(item, words) for item in value])
-    if isinstance(value, float):
-        words += struct.unpack("q", struct.pack("d", value))
-        return float
-    words.append(value.__index__())
-    return int
+        return type(value), tuple(map(_types_of, value))
+    return float if isinstance(value, float) else int

@@ -93,7 +93,25 @@ def test_transitions_cross_no_gap_and_no_files_end(options, days, shell):
     np.testing.assert_allclose(found.share, counts / counts.groupby("cluster").transform("sum"))
 
 
-def test_transitions_in_a_calendar_of_360_days(rng):
-    time = xr.date_range("2001-01-01", periods=90, calendar="360_day").delete(70)
-    field = xr.DataArray(rng.random((89, 2, 2)), {"time": time, "y": [1, 2], "x": [1, 2]}, name="u")
-    assert somcli.train(field).transitions(field)["count"].sum() == 87
+@pytest.mark.parametrize("calendar", ["noleap", "all_leap", "360_day", "julian", "standard"])
+@pytest.mark.parametrize("year", [2000, 2100])
+def test_transitions_follow_the_calendar(calendar, year, rng, shell):
+    time = xr.date_range(f"{year}-01-01", periods=180, freq="12h", calendar=calendar).delete(140)
+    field = xr.DataArray(rng.random((179, 2, 2)), {"time": time, "y": [1, 2], "x": [1, 2]})
+    both = xr.Dataset({"u": field, "v": -field})
+    both.to_netcdf("both.nc")
+    model = somcli.train(both, {"input": {"dataset": ["u", "v"]}, "training": {"epochs": 1}})
+    for data in both, "both.nc":
+        assert model.transitions(data, reading={"where": "year(time) > 0"})["count"].sum() == 177
+
+
+def test_a_day_that_the_calendar_has_is_a_gap(rng):
+    time = xr.date_range("2000-02-20", periods=20, use_cftime=True).delete(9)
+    field = xr.DataArray(rng.random((19, 2, 2)), {"time": time, "y": [1, 2], "z": [1, 2]})
+    assert somcli.train(field).transitions(field)["count"].sum() == 17
+
+
+def test_text_shows_its_calendar_of_360_days_in_one_block_of_several(shell):
+    time = xr.date_range("2001-02-28", periods=250, calendar="360_day").strftime("%Y-%m-%d")
+    pd.DataFrame({"time": time, "a": np.arange(250) % 7, "note": "x" * 20_000}).to_csv("a.csv")
+    assert somcli.train("a.csv").transitions("a.csv", time="time")["count"].sum() == 249

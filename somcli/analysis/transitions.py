@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import groupby
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from somcli.analysis.mapper import Found, Mapper
 from somcli.analysis.nodes import at_nodes, units_of
@@ -29,30 +31,29 @@ def transitions(
         condition = {_KEPT: f"not not ({where}\n)"}
         sources = (Source(with_columns(t, condition, m, option("where")), m) for t, m in sources)
 
+    files: list[tuple[str, str]] = []  # the name and the calendar of each
+
     def wanted(match: Match) -> tuple[Sequence[int], Sequence[int]]:
         table = match.table
         own = table.row_id if table.field else None  # a field's rows are its times
         at = match.require(time, option("time")) if time else own
+        files.append((table.source, table.calendar if at == table.row_id else ""))
         return [match.require(_KEPT, option("where"))] if where else [], [] if at is None else [at]
 
-    def read(found: Found) -> tuple[int, Array, Array]:
-        units, moments = at_nodes(unit_of, found.nearest.node), np.empty(0)
+    def read(found: Found) -> tuple[int, Array, list[Any]]:
+        units = at_nodes(unit_of, found.nearest.node)
         if where:
             units[found.read.numbers[:, 0] != 1] = -1
-        for cells in found.read.texts:
-            try:
-                moments = moments_of(cells if "timestamp" in str(cells.type) else as_text(cells))
-            except InputError as error:
-                raise InputError(f"{found.source}: {error}") from None
-        return found.file, units, moments
+        times = [c if pa.types.is_timestamp(c.type) else as_text(c) for c in found.read.texts]
+        return found.file, units, times
 
     count, keys, totals = int(unit_of.max()) + 1, list[Array](), list[Array]()
-    for _, parts in groupby(Mapper(model).each(sources, read, wanted), lambda part: part[0]):
-        _, *columns = zip(*parts, strict=True)
-        units, moments = map(np.concatenate, columns)
+    for file, parts in groupby(Mapper(model).each(sources, read, wanted), lambda part: part[0]):
+        _, blocks, texts = zip(*parts, strict=True)
+        units, dates = np.concatenate(blocks), [cells for own in texts for cells in own]
         follows = (units[:-1] >= 0) & (units[1:] >= 0)
-        if len(moments) > 1:
-            follows &= _are_steps(np.diff(moments))
+        if dates and len(units) > 1:
+            follows &= _are_steps(np.diff(_moments(dates, *files[file])))
         pairs = (units[:-1].astype(np.int64) * count + units[1:])[follows]
         distinct, times = np.unique(np.asarray(pairs), return_counts=True)
         keys.append(distinct)
@@ -62,6 +63,14 @@ def transitions(
     starts, ends = np.divmod(pairs, count)
     shares = counts / np.bincount(starts, counts)[starts]
     return {"from": starts, "to": ends, "count": counts, "share": shares}
+
+
+def _moments(blocks: Sequence[Any], source: str, calendar: str) -> Array:
+    """A file is judged whole, as one block may have no date that shows an unstated calendar."""
+    try:
+        return moments_of(pa.concat_arrays(blocks), calendar)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
 
 
 def _are_steps(steps: Array) -> Array:

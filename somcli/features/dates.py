@@ -49,8 +49,10 @@ def comparable(dates: Any) -> Any:
     return pc.binary_join_element_wise(cells, ending, "")
 
 
-def moments_of(times: Any) -> Array:
+def moments_of(times: Any, calendar: str = "") -> Array:
     """Numbers as they are, and dates as seconds; NaN for none."""
+    if calendar:
+        return _moments_in(calendar, times)
     if pa.types.is_timestamp(times.type):
         times = times.cast(pa.timestamp(times.type.unit))
     cells = times.cast(pa.string())
@@ -66,3 +68,15 @@ def moments_of(times: Any) -> Array:
         raise InputError("Times are numbers, or dates such as 2024-03-31 14:05:00.")
     # Only the 360-day calendar of climate models has such days in February.
     return ((year * 360 + month * 30 + day) * 24 + np.asarray(date_part(cells, "hour"))) * 3600
+
+
+def _moments_in(calendar: str, dates: Any) -> Array:
+    """For dates as cftime writes them. Only the distinct days have to go through it."""
+    import cftime
+
+    parts = pc.extract_regex(dates, r"^(?P<day>-?\d+-\d+-\d+).(?P<clock>.*)")
+    days = parts.field("day").dictionary_encode()
+    numbers = (map(int, text.rsplit("-", 2)) for text in days.dictionary.to_pylist())
+    counts = [cftime.datetime(y, m, d, calendar=calendar).toordinal() for y, m, d in numbers]
+    clock = moments_of(pc.binary_join_element_wise("1970-01-01", parts.field("clock"), " "))
+    return np.array(counts, float)[np.asarray(days.indices)] * 86400 + clock

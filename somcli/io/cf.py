@@ -88,7 +88,7 @@ def cf_table(source: str, options: Reading, variables: list[Variable], file: Any
     along, rows = first.dimensions[axis], coordinates.pop(axis)
     others = [v for v in variables if v.dimensions == (along,) and v is not rows]
     row_names = {v.name: v.values for v in others if v.path not in [c.path for c in chosen]}
-    row_names |= {along: _row_names(rows)}
+    row_names[along], calendar = _row_names(rows)
     if coordinates:
         listed = str(first.attributes.get("coordinates", "")).split()
         beside = [v for v in variables if v.name in listed and v.name not in first.dimensions]
@@ -104,7 +104,7 @@ def cf_table(source: str, options: Reading, variables: list[Variable], file: Any
         columns = {variable.name: variable.values for variable in chosen}
         table = ArrayTable(source, options, columns=columns | row_names, file=file)
         table.units = {at: variable.units for at, variable in enumerate(chosen) if variable.units}
-    table.row_id = len(table.names) - 1
+    table.row_id, table.calendar = len(table.names) - 1, calendar
     table.kinds = [Kind.NUMBER] * (len(table.names) - len(row_names))
     table.kinds += [Kind.ANNOTATION] * len(row_names)
     return table
@@ -159,11 +159,14 @@ def _axis(coordinate: Variable, beside: list[Variable]) -> Axis:
     return Axis(name, values, coordinate.units, tuple(places))
 
 
+def _decoded_calendar(coordinate: Variable) -> str:
+    """xarray gives the dates of other calendars than NumPy's as objects."""
+    first = np.ravel(coordinate.stored[...])[:1] if coordinate.stored.dtype == object else ()
+    return getattr(next(iter(first), None), "calendar", "")
+
+
 def _is_time(coordinate: Variable) -> bool:
-    kind = np.dtype(coordinate.stored.dtype).kind
-    is_date = kind == "M" or (
-        kind == "O" and hasattr(np.ravel(coordinate.stored[...])[0], "calendar")
-    )
+    is_date = np.dtype(coordinate.stored.dtype).kind == "M" or bool(_decoded_calendar(coordinate))
     return is_date or " since " in coordinate.units.lower() or coordinate.name.lower() == "time"
 
 
@@ -186,19 +189,19 @@ def _sample_axis(source: str, coordinates: list[Variable], given: str | None) ->
     raise InputError(f"{source} has no sample axis {given!r}. {suggest(given, dimensions)}")
 
 
-def _row_names(coordinate: Variable) -> Array:
-    """Dates as text. Those that no calendar can give, as months mostly, stay numbers."""
+def _row_names(coordinate: Variable) -> tuple[Array, str]:
+    """Dates as text, and their calendar. Those that none can give, as months, stay numbers."""
     values = coordinate.whole()
     if values.dtype.kind == "M":
         seconds = values.astype("datetime64[s]")
-        return (seconds if (seconds == values).all() else values).astype(str).astype(object)
+        return (seconds if (seconds == values).all() else values).astype(str).astype(object), ""
     if not (found := re.fullmatch(r"(nano|micro|milli)?(\w+ since .*)", coordinate.units.lower())):
-        return values
+        return values, _decoded_calendar(coordinate)
     from cftime import num2date
 
     units = found[2].upper().replace(" SINCE ", " since ")
     calendar = str(coordinate.attributes.get("calendar", "standard"))
     with suppress(ValueError, OverflowError, TypeError):
         dates = num2date(values * _SECONDS.get(found[1], 1), units, calendar)
-        return np.array([date.isoformat() for date in dates], object)
-    return values
+        return np.array([date.isoformat() for date in dates], object), calendar
+    return values, ""

@@ -49,6 +49,7 @@ class Table(ABC):
     absent_is_zero = False  # a column that the file does not mention holds zeros
     row_id: int | None = None  # the column that the format itself names rows by
     row_weight: int | None = None  # and the one that it weighs them by
+    calendar = ""  # by its CF name, where the rows are named by the dates of one
     format = ""
     is_typed = False  # whether the text 7 differs from the number 7
     has_spillover = False

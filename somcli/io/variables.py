@@ -87,5 +87,6 @@ def _joined(tables: Sequence[Any], options: Reading, order: int) -> Table:
     times = {first.names[-1]: first.parts[-1]}
     table = field_table(source, options, together, field, columns=times, file=together)
     table.format, table.order, table.row_id = first.format, order, len(table.names) - 1
+    table.calendar = first.calendar
     table.kinds = [Kind.NUMBER] * table.row_id + [Kind.ANNOTATION]
     return table

@@ -4,6 +4,7 @@ import subprocess
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import xarray as xr
 from flowutils import transforms
@@ -281,3 +282,10 @@ def test_a_lacking_layer_under_a_window(sites):
     model = somcli.train(sites, {"input": {"layers": layers, "window": {"rows": 3}}})
     found = model.map(sites.filter(like="nm_"), reading={"without": ["site"]})
     assert (found.node.min() >= 0, set(found.missing)) == (True, {2})
+
+
+@pytest.mark.parametrize("kinds", [["1", "2", "NA", "nan", None], [1, 2, 3, NAN, None]])
+def test_expressions_and_labels_agree_on_what_is_no_category(kinds):
+    table = pa.table({"a": [3.0, 1, 4, 1, 5], "kind": kinds})
+    assert len(somcli.train(table, {"input": {"label": "kind"}}).labels.classes) == 3
+    assert somcli.train(table, {"input": {"where": "kind != '1'"}}).rows == 2

@@ -9,7 +9,10 @@ import numpy as np
 from somcli.config.values import as_number
 from somcli.core.arrays import Array, positions
 
-NO_CATEGORY = ("NA", "N/A", "NaN", "nan", "#N/A")  # in a table with no nulls of its own
+
+def no_category(missing: Sequence[str], *, is_typed: bool) -> tuple[str, ...]:
+    """The words that stand for none. A typed table has nulls, but its NaN is `nan` as text."""
+    return *missing, "nan", *(() if is_typed else ("NA", "N/A", "NaN", "#N/A"))
 
 
 class Coded(NamedTuple):

@@ -13,7 +13,7 @@ from somcli.config.schema import Reading
 from somcli.core.arrays import Array, dense, take
 from somcli.core.mpi import Share
 from somcli.errors import InputError
-from somcli.features.categories import NO_CATEGORY
+from somcli.features.categories import no_category
 from somcli.features.expressions import NUMBER, TEXT, TRUTH, Formula, Inputs, compiled, constant
 from somcli.features.roles import FILE_COLUMN, find_column
 from somcli.features.view import View, marked, side_by_side
@@ -127,7 +127,7 @@ class Derived(View):
     def _input(self, block: Block, places: list[dict[int, int]], at: int, is_text: bool) -> Any:
         if is_text:
             cells = as_text(block.texts[places[1][at]])
-            none = pa.array(["", *self._missing, *(() if self.is_typed else NO_CATEGORY)])
+            none = pa.array(["", *no_category(self._missing, is_typed=self.is_typed)])
             is_none = pc.is_in(cells, none)
             return pc.if_else(is_none, None, cells) if pc.any(is_none).as_py() else cells
         if self.sparse:

@@ -10,7 +10,7 @@ from somcli.config.schema import Reading
 from somcli.core.arrays import Array, RowBlock, dense, spans, sparse_block, stacked, take
 from somcli.core.mpi import Share
 from somcli.errors import InputError, reading_key
-from somcli.features.categories import NO_CATEGORY
+from somcli.features.categories import no_category
 from somcli.features.matching import ABSENT, Match
 from somcli.features.roles import FILE_COLUMN
 from somcli.features.transform import Transform
@@ -100,7 +100,7 @@ class Selection:
         self._picks = [
             np.array([place.get(at, -1) for at in part], int) for part in (match.numeric, numbers)
         ]
-        self._no_category = (*missing, *(("nan",) if self.table.is_typed else NO_CATEGORY))
+        self._no_category = no_category(missing, is_typed=self.table.is_typed)
         self._names = [self.table.names[max(at, 0)] for at in match.numeric]
 
     def blocks(self, share: Share) -> Iterator[Callable[[], Selected] | None]:

@@ -289,3 +289,10 @@ def test_expressions_and_labels_agree_on_what_is_no_category(kinds):
     table = pa.table({"a": [3.0, 1, 4, 1, 5], "kind": kinds})
     assert len(somcli.train(table, {"input": {"label": "kind"}}).labels.classes) == 3
     assert somcli.train(table, {"input": {"where": "kind != '1'"}}).rows == 2
+
+
+def test_a_lacking_category_that_is_named_like_a_windows_feature(rng):
+    frame = pd.DataFrame(rng.random((40, 2)), columns=["a", "b"]).assign(a_kind=["x", "y"] * 20)
+    layers = {"numbers": {"columns": ["a", "b"]}, "words": {"columns": ["a_kind"]}}
+    model = somcli.train(frame, {"input": {"layers": layers, "window": {"rows": 3}}})
+    assert set(model.map(frame[["a", "b"]], reading={"without": ["words"]}).missing[3:]) == {1}

@@ -59,21 +59,17 @@ def prepared(
     model: MapData, sources: Iterable[Source], given: Mapping[str, Any]
 ) -> Iterator[Source]:
     pipeline, lacking = model.pipeline, given.get("without") or ()
-    lacked: set[str] = set()
+    made_from, lacked = pipeline.preparation.made_from(model.config.input), set[str]()
     for layer in [lacking] if isinstance(lacking, str) else lacking:
         if not pipeline.layers:
             raise InputError(f"{option('without')} names a layer, and this map has none.")
         check_choice(layer, pipeline.layers)
-        lacked.update(pipeline.layers[layer])
+        lacked.update(made_from.get(name, name) for name in pipeline.layers[layer])
     plain = [
         *(pipeline.preparation.windowed or pipeline.columns.numeric),
         *pipeline.columns.categorical,
     ]
-    # A window's statistics are named after their column.
-    owners = (
-        {name.rpartition("_")[0] for name in lacked} if pipeline.preparation.windowed else set()
-    )
-    blank = [name for name in plain if name in lacked or name in owners]
+    blank = [name for name in plain if name in lacked]
     if blank == plain and lacked:
         raise InputError(f"{option('without')} names every layer, which leaves nothing to map by.")
     needed = [name for name in plain if name not in blank]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from somcli.config.schema import UNSAID, Input
 from somcli.config.values import ConfigError
@@ -10,6 +11,9 @@ from somcli.core.arrays import Array
 from somcli.features.roles import Roles, assign_roles
 from somcli.io.field import Field
 from somcli.io.table import Table
+
+if TYPE_CHECKING:
+    from somcli.features.derived import Derived
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,21 @@ class Preparation:
             table = Windowed(table, missing, config.window, self.windowed)
         return table
 
+    def made_from(self, config: Input) -> dict[str, str]:
+        """The features that the window makes, in order, each with its column."""
+        if not config.window:
+            return {}
+        from somcli.features.windows import features_of
+
+        return features_of(config.window, self.windowed)
+
+    @staticmethod
+    def inputs_of(table: Table, config: Input, names: Sequence[str]) -> list[str]:
+        """The raw table's numeric columns that the derived ones among `names` come from."""
+        if not config.derive:
+            return []
+        return with_columns(table, config.derive, config.missing, "input.derive").inputs_of(names)
+
 
 def with_columns(
     table: Table,
@@ -50,7 +69,7 @@ def with_columns(
     missing: Sequence[str],
     key: str,
     needed: Sequence[str] | None = None,
-) -> Table:
+) -> "Derived":
     from somcli.features.derived import Derived
 
     derived = Derived(table, missing)
@@ -98,14 +117,12 @@ def for_training(
         roles = replace(roles, columns=columns, left_out=roles.left_out | beyond)
     if config.missing is UNSAID and not (known or first.sparse or first.channels or first.field):
         # Codes for a missing value are sought in the targets too, and before arithmetic hides them.
-        inputs: list[str] = getattr(plain, "inputs_of", lambda names: [])(roles.columns)
+        inputs = preparation.inputs_of(first, config, roles.columns)
         roles = replace(roles, inputs=roles.targets + inputs + roles.columns * bool(config.window))
     if config.window:
-        from somcli.features.windows import suffixes_of
-
-        preparation = preparation if known else replace(preparation, windowed=roles.columns)
-        suffixes = suffixes_of(config.window)
-        roles = replace(roles, columns=[f"{c}_{s}" for s in suffixes for c in roles.columns])
+        own = replace(preparation, windowed=roles.columns)
+        preparation = preparation if known else own
+        roles = replace(roles, columns=list(own.made_from(config)))
 
     def prepared(table: Table) -> Table:
         table = preparation.applied(table, config, grid, config.missing)

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -19,9 +20,14 @@ from somcli.kernels.windows import over_windows
 _STATISTICS = ("mean", "spread", "change")
 
 
-def suffixes_of(window: Window) -> list[str]:
+def _suffixes_of(window: Window) -> list[str]:
     lags = [f"lag{steps}" for steps in range(window.rows)]
-    return [name for kept in window.keep for name in (lags if kept == "lags" else [kept])]
+    return [n for kept in dict.fromkeys(window.keep) for n in (lags if kept == "lags" else [kept])]
+
+
+def features_of(window: Window, columns: Sequence[str]) -> dict[str, str]:
+    """In order, each with the column that it is made from."""
+    return {f"{name}_{suffix}": name for suffix in _suffixes_of(window) for name in columns}
 
 
 class _Link:
@@ -56,17 +62,14 @@ class Windowed(View):
         super().__init__(base, missing)
         if base.sparse:
             raise InputError(f"{base.source}: a window would make sparse input dense.")
-        suffixes, self._rows = suffixes_of(window), window.rows
+        suffixes, self._rows = _suffixes_of(window), window.rows
         limits.check(len(columns) * len(suffixes), limits.FEATURES, "features in a window")
         self._plain = [find_column(base, name, "input.window") for name in columns]
-        self._made: dict[int, tuple[str, int]] = {}
-        self.made_from = {f"{name}_{suffix}": name for name in columns for suffix in suffixes}
+        self.made_from = features_of(window, columns)
         if taken := self.made_from.keys() & base.names:
             raise InputError(f"{base.source} has a column {min(taken)!r}, as the window has too.")
-        for suffix in suffixes:
-            for index, name in enumerate(columns):
-                self._made[len(self.names)] = suffix, index
-                self.names.append(f"{name}_{suffix}")
+        self._made = dict(enumerate(product(suffixes, range(len(columns))), len(self.names)))
+        self.names += self.made_from
         self._own_kinds = dict.fromkeys(self._made, Kind.NUMBER)
 
     def blocks(

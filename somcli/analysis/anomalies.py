@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from somcli.core.arrays import Array, RowBlock, dense
+from somcli.features.pipeline import Cells
 from somcli.features.selection import Selected
 from somcli.model.data import MapData
 
@@ -21,9 +22,11 @@ class Verdict(NamedTuple):
     missing: Array  # columns
 
 
-def verdict_on(model: MapData, block: Selected, rows: RowBlock, distance: Array) -> Verdict:
+def verdict_on(
+    model: MapData, block: Selected, rows: RowBlock, wild: Cells, distance: Array
+) -> Verdict:
     pipeline, limits = model.pipeline, model.thresholds
-    wild_rows, excess = wild_excess(model, block)[::2]
+    wild_rows, excess = wild[0], wild_excess(model, block, wild)
     if not (block.extent.has_missing or block.categories or len(wild_rows)):
         return Verdict(distance, ~(distance <= limits.complete), np.zeros(len(distance), np.int32))
     missing, distance = pipeline.missing_in(dense(rows)), distance.copy()
@@ -38,15 +41,14 @@ def verdict_on(model: MapData, block: Selected, rows: RowBlock, distance: Array)
     return Verdict(distance, anomaly, missing)
 
 
-def wild_excess(model: MapData, block: Selected) -> tuple[Array, Array, Array]:
-    """The row, the column and the scaled size of each wild cell: at least an anomaly's distance."""
-    pipeline = model.pipeline
-    rows, columns = pipeline.wild_cells(block.transformed)
+def wild_excess(model: MapData, block: Selected, wild: Cells) -> Array:
+    """The scaled size of each wild cell: at least an anomaly's distance."""
+    pipeline, (rows, columns) = model.pipeline, wild
     if not len(rows):
-        return rows, columns, np.empty(0)
+        return np.empty(0)
     offsets = dense(block.transformed)[rows, columns] - pipeline.offset[columns]
     least = 2 * max([model.anomaly_threshold, *dict(model.thresholds.incomplete).values()])
-    return rows, columns, np.maximum(np.abs(offsets) * pipeline.factor[columns], least)
+    return np.maximum(np.abs(offsets) * pipeline.factor[columns], least)
 
 
 class FileWatch:

@@ -67,8 +67,7 @@ def _extras_of(model: MapData, found: Found, extras: Collection[str]) -> dict[st
         answers |= _position(model, rows, node)
     if "culprit" in extras:
         apart = _apart(model, rows, node)
-        wild_rows, wild_columns, excess = wild_excess(model, found.read)
-        apart[wild_rows, wild_columns] = excess + apart.max(initial=0)
+        apart[found.wild] = wild_excess(model, found.read, found.wild) + apart.max(initial=0)
         answers["culprit"] = at_nodes(
             np.array(model.features, object), np.where(node < 0, -1, apart.argmax(axis=1))
         )

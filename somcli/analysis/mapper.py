@@ -15,6 +15,7 @@ from somcli.core.mpi import Share
 from somcli.core.threads import in_order
 from somcli.features.categories import coded
 from somcli.features.matching import Match
+from somcli.features.pipeline import Cells
 from somcli.features.selection import Selected, Selection
 from somcli.kernels.layout import Nearest
 from somcli.model.data import MapData
@@ -32,6 +33,7 @@ _WIDE = 128  # values a row, past which a table's own blocks would take too much
 class Found(NamedTuple):
     read: Selected
     rows: RowBlock  # scaled
+    wild: Cells
     nearest: Nearest
     few: tuple[Array, Array] | None  # the nearest nodes and their distances, for local models
     distance: Array  # with what wild cells add
@@ -105,7 +107,8 @@ class Mapper:
         for column, known in zip(categories, pipeline.categories, strict=True):
             is_unseen = (column.among(positions(known)) < 0) & (column.codes >= 0)
             self._unseen.append(int(np.sum(is_unseen)))
-        rows = pipeline.encode(block.transformed, categories)
+        wild = pipeline.wild_cells(block.transformed)
+        rows = pipeline.encode(block.transformed, categories, wild)
         few = None
         if self._blended:
             nodes, distances = few = search.find_few(dense(rows), self._blended)
@@ -113,8 +116,8 @@ class Mapper:
             nearest = Nearest(nodes[:, 0].copy(), distances[:, 0].copy(), second.copy())
         else:
             nearest = search.find(rows, second=self._second)
-        verdict = verdict_on(self._model, block, rows, nearest.distance)
-        return Found(block, rows, nearest, few, *verdict, source, number)
+        verdict = verdict_on(self._model, block, rows, wild, nearest.distance)
+        return Found(block, rows, wild, nearest, few, *verdict, source, number)
 
 
 def _in_pieces(jobs: Iterable[_Job | None], size: int) -> Iterator[_Job | None]:

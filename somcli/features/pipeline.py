@@ -17,6 +17,8 @@ from somcli.features.transform import Transform
 from somcli.io.field import Field
 from somcli.kernels.rows import standardize
 
+Cells = tuple[Array, Array]  # their rows and columns
+
 
 @dataclass(frozen=True)
 class Pipeline:
@@ -48,9 +50,14 @@ class Pipeline:
     def _is_identity(self) -> bool:
         return not (self.categories or self.offset.any()) and bool(np.all(self.factor == 1))
 
-    def encode(self, values: RowBlock, categories: Sequence[Coded] = ()) -> RowBlock:
-        """Transformed values as float32 rows. Wild cells and unseen categories count as missing."""
-        values = self._tamed(values)
+    def encode(
+        self, values: RowBlock, categories: Sequence[Coded] = (), wild: Cells | None = None
+    ) -> RowBlock:
+        """Transformed values as float32 rows. Wild cells and unseen categories count as missing.
+
+        A caller that has the `wild_cells` already may pass them.
+        """
+        values = self._tamed(values, *(wild or self.wild_cells(values)))
         if self._is_identity and values.dtype == np.float32:
             return values
         if not (isinstance(values, np.ndarray) or self.offset.any() or self.categories):
@@ -73,8 +80,7 @@ class Pipeline:
         gaps = np.isnan(rows if not self.categories else rows[:, np.r_[:numeric, firsts]])
         return gaps.sum(axis=1, dtype=np.int32)
 
-    def wild_cells(self, values: RowBlock) -> tuple[Array, Array]:
-        """Their rows and columns."""
+    def wild_cells(self, values: RowBlock) -> Cells:
         if self.usual is None:
             return np.empty(0, int), np.empty(0, int)
         fenced = np.flatnonzero(~np.isnan(self.usual[0]))
@@ -83,9 +89,8 @@ class Pipeline:
         )
         return rows, fenced[places]
 
-    def _tamed(self, values: RowBlock) -> RowBlock:
+    def _tamed(self, values: RowBlock, rows: Array, columns: Array) -> RowBlock:
         """A row with nothing but wild cells keeps a node: they are held at their columns' ends."""
-        rows, columns = self.wild_cells(values)
         if self.usual is None or not len(rows):
             return values
         tamed = dense(values).astype(float)

@@ -115,3 +115,35 @@ def test_text_shows_its_calendar_of_360_days_in_one_block_of_several(shell):
     time = xr.date_range("2001-02-28", periods=250, calendar="360_day").strftime("%Y-%m-%d")
     pd.DataFrame({"time": time, "a": np.arange(250) % 7, "note": "x" * 20_000}).to_csv("a.csv")
     assert somcli.train("a.csv").transitions("a.csv", time="time")["count"].sum() == 249
+
+
+@pytest.mark.parametrize(
+    "roles", [{"target": ["y", "y_spread"]}, {"target": ["y_node", "y"]}, {"categorical": ["k"]}]
+)
+def test_names_that_would_collide_are_refused_in_training(roles, rng):
+    frame = pd.DataFrame(rng.random((20, 4)), columns=["y", "y_spread", "y_node", "k=a"])
+    with pytest.raises(somcli.InputError, match="Rename"):
+        somcli.train(frame.assign(k="a"), {"input": roles})
+
+
+def test_no_column_of_a_table_takes_anothers_name(rng, shell):
+    frame = pd.DataFrame(rng.random((40, 3)), columns=["hits", "map_hits", "distance_1"])
+    model = somcli.train(frame, {"map": {"size": [1, 2]}, "clusters": {"k": 2}})
+    frame = frame.assign(node_hits=-1, low="x", stamp=1.7e9 + np.arange(40))
+    found = model.map(frame, carry="node_hits", quantized=True, filled=True, distances=True)
+    out = found.to_pandas()
+    assert set(out.input_node_hits) == set(found["input_node_hits"]) == {-1}
+    assert np.array_equal(out.node_hits, found.quantized[:, 0])
+    assert np.array_equal(out.distance_1, found.distances[:, 1])
+    assert np.array_equal(out.input_distance_1, frame.distance_1)
+    model.export("nodes.csv")
+    assert pd.read_csv("nodes.csv").map_map_hits.sum() == 40
+    assert set(model.summarize(frame, histogram="hits", by="low")["input_low"]) == {"x"}
+    wide = model.summarize(frame, histogram="stamp", bins=3, wide=True)
+    assert [wide[name].sum() for name in wide if " to " in name] == [13, 13, 14]
+    model.rename_clusters({0: "a", 1: "a_map"})
+    with pytest.raises(somcli.InputError, match="Rename a cluster"):
+        model.summarize(frame, columns=["hits", "map_hits"], wide=True)
+    field = xr.DataArray(rng.random((9, 2, 2)), dims=["time", "row", "x"])
+    with pytest.raises(somcli.InputError, match="both have a 'row'"):
+        somcli.train(field).summarize(field, "composites.nc")

@@ -43,6 +43,8 @@ def _put_composites(model: MapData, summary: Summary | None, file: Any) -> None:
         put(file, "cluster_name", summary.places["cluster_name"], ("cluster",))
     put(file, "count", summary.counts.reshape(shape), axes)
     put(file, "share", summary.shares.reshape(shape), axes)
+    if taken := [axis.name for axis in field.axes if axis.name in file]:
+        raise InputError(f"The field and this table both have a {taken[0]!r}. Write a .csv.")
     grid = put_field_axes(file, field)
     for kind, values in summary.statistics.items():
         on_grid = summary.described.on_grid(values.reshape(*shape, -1))

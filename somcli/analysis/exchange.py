@@ -22,7 +22,7 @@ from somcli.features.pipeline import Pipeline
 from somcli.features.selection import extent_of
 from somcli.features.transform import Transform
 from somcli.io.charsets import decode
-from somcli.io.table import reading
+from somcli.io.table import free_name, reading
 from somcli.io.writers import TableWriter
 from somcli.lattice import Topology, make_lattice
 from somcli.lattice.topology import WRAPS
@@ -78,7 +78,7 @@ def _node_table(model: MapData, weights: Array) -> dict[str, Array]:
     table |= {"hits": model.hits.ravel(), "umatrix": model.umatrix.ravel()} | node_answers(model)
     # Features keep their names, so that the table can start another training.
     features = dict(zip(model.features, weights.T.copy(), strict=True))
-    return {f"map_{name}" if name in features else name: v for name, v in table.items()} | features
+    return {free_name(name, features, "map_"): v for name, v in table.items()} | features
 
 
 def _sheet_of(model: MapData, tool: str) -> tuple[int, int]:

@@ -1,7 +1,9 @@
 """What `map` says of each row, and the one assembly of its table."""
 
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
@@ -132,6 +134,20 @@ class Mapped:
         given = self._names()[name]
         return self[given] if given.startswith(FILLED) else np.asarray(self._passed_column(given))
 
+    @cached_property
+    def _matrices(self) -> dict[str, list[str]]:
+        """The table's columns for each answer that has several. Filled ones give way."""
+        model, columns = self._by_node.model, {}
+        for name in filter(self._by_row.__contains__, _PREFIXES):
+            labels: Any = range(model.lattice.count) if name == "distances" else model.features
+            labels = model.labels.classes if name == "probabilities" and model.labels else labels
+            width = self._by_row[name].shape[1]
+            columns[name] = [f"{_PREFIXES[name]}{label}" for label in labels[:width]]
+        if filled := columns.pop("filled", None):
+            taken = {*self._by_row, *self._by_node.values}.union(*columns.values()) - {*_PREFIXES}
+            columns["filled"] = [free_name(name, taken) for name in filled]
+        return columns
+
     def _names(self) -> dict[str, str]:
         """The table's columns in order, each with the name that it came with."""
         own = list(self._by_row)
@@ -142,12 +158,13 @@ class Mapped:
             *self._by_node.values,
         ]
         names = {name: name for name in (*answers, *own[:-1]) if not name.startswith(FILLED)}
+        taken = dict.fromkeys(chain(own[-1:], *self._matrices.values()), "")
         for name in (name for name in own if name.startswith(FILLED)):
-            names[free_name(name.removeprefix(FILLED), [*names, own[-1]])] = name
+            names[free_name(name.removeprefix(FILLED), ChainMap(names, taken))] = name
         names[own[-1]] = own[-1]
         passed: dict[str, str] = {}
         for name in self._passed:
-            passed[free_name(name, names | passed)] = name
+            passed[free_name(name, ChainMap(names, passed, taken))] = name
         return passed | names
 
     def _passed_column(self, name: str, *, as_text: bool = False) -> Any:
@@ -162,17 +179,15 @@ class Mapped:
 
     def columns(self) -> dict[str, Array]:
         """Those with one value for each row, as a data frame's constructor takes them."""
-        return {name: self[name] for name in self._names() if name not in _PREFIXES}
+        return {name: self[name] for name in self._names() if name not in self._matrices}
 
     def to_arrow(self, *, as_text: bool = False) -> "pyarrow.RecordBatch":
         """The table that the command writes. `as_text` makes labels and carried columns text."""
         import pyarrow as pa
 
         columns: dict[str, Any] = {}
-        *others, (last, counts) = self._arrow_columns(as_text)
-        for name, values in others:
-            columns[free_name(name, {last, *columns} if name == last else columns)] = values
-        columns[last] = counts
+        for name, values in self._arrow_columns(as_text):
+            columns[free_name(name, columns)] = values
         return pa.record_batch(columns)
 
     def to_pandas(self) -> "pandas.DataFrame":
@@ -184,10 +199,9 @@ class Mapped:
 
         from somcli.io.writers import as_column
 
-        model, names = self._by_node.model, self._names()
         lost = self.node < 0 if self.node.min(initial=0) < 0 else None
         nodes = pa.array(self.node, mask=lost)
-        for at, (name, given) in enumerate(names.items()):
+        for at, (name, given) in enumerate(self._names().items()):
             if at < len(self._passed):
                 yield name, self._passed_column(given, as_text=as_text)
             elif name == "label":
@@ -199,12 +213,9 @@ class Mapped:
                 yield name, pa.array(self.anomaly.view(np.int8), mask=lost)
             elif name == "node" or (name.endswith("_node") and self[name].dtype.kind == "i"):
                 yield name, nodes if name == "node" else pa.array(self[name], mask=self[name] < 0)
-            elif name in _PREFIXES:
-                labels: Any = range(model.lattice.count) if name == "distances" else model.features
-                labels = (
-                    model.labels.classes if name == "probabilities" and model.labels else labels
+            elif name in self._matrices:
+                yield from zip(
+                    self._matrices[name], map(as_column, self[name].T.copy()), strict=True
                 )
-                for label, column in zip(labels, self[name].T.copy(), strict=False):
-                    yield f"{_PREFIXES[name]}{label}", as_column(column)
             else:
                 yield name, as_column(self[name])

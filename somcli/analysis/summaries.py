@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,12 +57,15 @@ class Summary:
             table |= {f"{name}_{kind}": values[..., at] for kind, values in self.statistics.items()}
         return table
 
-    def columns(self) -> dict[str, Array]:
+    def keys(self) -> dict[str, Array]:
+        """The columns that name each node or cluster, once for each group."""
         groups, units = self.counts.shape
         keys = {self.per: np.arange(units)} | self.places
-        table = {name: np.tile(values, groups) for name, values in keys.items()}
-        table |= {name: values.ravel() for name, values in self._figures().items()}
-        return self._with_groups(table, units)
+        return {name: np.tile(values, groups) for name, values in keys.items()}
+
+    def columns(self) -> dict[str, Array]:
+        figures = {name: values.ravel() for name, values in self._figures().items()}
+        return self.with_groups(self.keys() | figures)
 
     def wide(self, figures: Sequence[str]) -> dict[str, Array]:
         """A row for each group, and a column for each figure and node or cluster."""
@@ -74,11 +78,14 @@ class Summary:
             for name in chosen
             for at, unit in enumerate(units)
         }
-        return self._with_groups(table, 1)
+        if len(table) < len(chosen) * count:
+            raise InputError("Two columns of this table would share a name. Rename a cluster.")
+        return self.with_groups(table)
 
-    def _with_groups(self, table: dict[str, Array], each: int) -> dict[str, Array]:
+    def with_groups(self, table: dict[str, Array]) -> dict[str, Array]:
         if self.by is None:
             return table
+        each = len(next(iter(table.values()))) // max(len(self.groups), 1)
         return {free_name(self.by, table): np.array(self.groups, object).repeat(each)} | table
 
 
@@ -206,7 +213,7 @@ def _histogram(summary: Summary, rows: Gathered, cells: _Cells, asked: Request) 
         )
     except (ValueError, TypeError):
         edges = np.empty(0)
-    if (bins := len(edges) - 1) < 1:
+    if (bins := len(edges) - 1) < 1 or not np.diff(edges).all():
         raise InputError(f"{option('bins')} is a count, or two or more rising edges.")
     limits.check_memory(64.0 * summary.counts.size * bins, "This table", "Use fewer bins.")
     is_within = is_known & (values >= edges[0]) & (values <= edges[-1])
@@ -218,17 +225,23 @@ def _histogram(summary: Summary, rows: Gathered, cells: _Cells, asked: Request) 
     figures = {"count": counts} | ({} if weights is None else {"weight": weights})
     mass = counts if weights is None else weights
     figures["share"] = mass / np.maximum(mass.sum(axis=1, keepdims=True), 1e-300)
-    keys = replace(summary, described=Columns([], [], [], True), weights=None).columns()
-    keys = dict(list(keys.items())[:-2])
+    keys = summary.keys()
     if asked.wide:
         chosen = figures[next((name for name in asked.statistics if name in figures), "count")]
-        return keys | {
-            f"{a:.6g} to {b:.6g}": c.copy()
-            for a, b, c in zip(edges, edges[1:], chosen.T, strict=False)
-        }
+        table = keys | dict(zip(_names_of_bins(edges), chosen.T.copy(), strict=True))
+        return summary.with_groups(table)
     table = {name: column.repeat(bins) for name, column in keys.items()}
     table |= {"low": np.tile(edges[:-1], len(counts)), "high": np.tile(edges[1:], len(counts))}
-    return table | {name: figure.ravel() for name, figure in figures.items()}
+    return summary.with_groups(table | {name: figure.ravel() for name, figure in figures.items()})
+
+
+def _names_of_bins(edges: Array) -> list[str]:
+    """With as many digits as it takes to tell the edges apart."""
+    for digits in range(6, 18):
+        texts = [f"{edge:.{digits}g}" for edge in edges]
+        if len(set(texts)) == len(texts):
+            break
+    return [f"{low} to {high}" for low, high in pairwise(texts)]
 
 
 def _describe_weighted(values: Array, weights: Array, cells: Array, count: int) -> Array:

@@ -1,5 +1,6 @@
 """From tables to a dataset: read the rows, fit the pipeline to them, and scale them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -94,6 +95,11 @@ def load_dataset(
         preparation=preparation,
     )
     limits.check(len(pipeline.names), limits.FEATURES, "features")
+    if pipeline.categories and len(set(pipeline.names)) < len(pipeline.names):
+        name = Counter(pipeline.names).most_common(1)[0][0]
+        raise ConfigError(
+            "input.categorical", f"two features would be called {name!r}. Rename a column."
+        )
     ends = np.where(values.used, values.extent[:2], 0)[:, used]
     has_wild = len(pipeline.wild_cells(ends)[0]) > 0
     supervision = _supervision(source, chunks, census, pipeline, values)

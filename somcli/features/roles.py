@@ -150,6 +150,12 @@ def assign_roles(table: Table, config: Input, *, is_alone: bool = True) -> Roles
     watched = [name for name in watched if names.count(name) == 1]
     columns, categories = ([names[at] for at in places] for places in (chosen, categorical))
     wanted = [names[at] for at in targets]
+    for name in wanted:
+        if name.endswith(("_spread", "_node")) and (stem := name.rpartition("_")[0]) in wanted:
+            raise ConfigError(
+                "input.target",
+                f"{stem!r} and {name!r} would both give the column estimate_{name}. Rename one.",
+            )
     return Roles(columns, categories, left_out, **named, targets=wanted, watched=watched)
 
 

@@ -13,7 +13,7 @@ from somcli.errors import InputError, listing, reading_key, suggest
 from somcli.io.arrays import ArrayTable, Samples, field_table
 from somcli.io.field import Axis, Field, NoSuchVariable
 from somcli.io.packing import unpacked
-from somcli.io.table import Kind, Table
+from somcli.io.table import Kind, Table, free_name
 
 _REFERENCES = ("bounds", "coordinates", "climatology", "cell_measures", "ancillary_variables")
 _DEFAULT_FILL = 15 * 2.0**119
@@ -51,7 +51,9 @@ class Variable(NamedTuple):
 
 
 def xarray_table(source: str, options: Reading, data: Any) -> Table:
-    named = data if hasattr(data, "data_vars") else data.to_dataset(name=data.name or "x")
+    named = data
+    if not hasattr(data, "data_vars"):
+        named = data.to_dataset(name=free_name(data.name or "x", {*data.dims, *data.coords}))
     helpers = {"coordinates": " ".join(map(str, named.coords))}
     variables = [
         Variable(str(name), tuple(map(str, v.dims)), _decoded_attributes(v) | helpers, _Lazy(v))

@@ -118,9 +118,9 @@ def default_names(count: int) -> list[str]:
     return [f"c{number}" for number in range(1, count + 1)]
 
 
-def free_name(name: str, taken: Container[str]) -> str:
+def free_name(name: str, taken: Container[str], prefix: str = "input_") -> str:
     """An input's column gives way to one of the same name in the output."""
-    return free_name(f"input_{name}", taken) if name in taken else name
+    return free_name(prefix + name, taken, prefix) if name in taken else name
 
 
 def checked_names(names: Sequence[str], count: int, source: str) -> list[str]:

@@ -116,3 +116,15 @@ def test_a_targets_codes_are_refused_and_its_wild_values_left_out(rng):
         somcli.train(frame.assign(z=frame.z.mask(frame.index < 30, -999)), roles)
     model = somcli.train(frame.assign(z=frame.z.mask(frame.index < 1, 1e20)), roles)
     assert model.score(frame)["rmse"] < 0.6
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_target_is_right_up_to_its_limit_and_refused_past_it(rng):
+    frame, config = surface(rng, 200), {"input": {"columns": list("abc"), "target": "z"}}
+    large, vast = (frame.assign(z=frame.z * size) for size in (1e139, -1e200))
+    plain, model = somcli.train(frame, config), somcli.train(large, config)
+    assert model.score(large)["rmse"] == pytest.approx(1e139 * plain.score(frame)["rmse"])
+    np.testing.assert_allclose(model.target.errors, 1e139 * plain.target.errors)
+    for use in lambda rows: somcli.train(rows, config), model.score, model.update:
+        with pytest.raises(somcli.InputError, match=r"column 'z': .* limit of 1e\+140"):
+            use(vast)

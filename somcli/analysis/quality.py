@@ -19,6 +19,7 @@ from somcli.core.threads import PerThread, one_blas_thread
 from somcli.errors import InputError
 from somcli.features.categories import coded
 from somcli.features.matching import Match
+from somcli.features.outliers import refuse_vast
 from somcli.kernels import sums as kernels
 from somcli.lattice.neighborhoods import Neighborhood
 from somcli.lattice.smoothing import smooth
@@ -120,7 +121,10 @@ class _Truths:
             truth, guess = given.among(positions(self._classes))[known], answers["label"][known]
             for counts, codes in zip(classes, (truth, guess, truth[truth == guess]), strict=True):
                 counts += np.bincount(codes + 1, minlength=count + 1)
-        for at, values in zip(self._present[found.file], found.read.numbers.T, strict=True):
+        present = self._present[found.file]
+        names = [self._model.targets[at].column for at in present]
+        refuse_vast(found.read.numbers, names, found.read.where)
+        for at, values in zip(present, found.read.numbers.T, strict=True):
             misses = (values - answers[estimate_names(self._model)[at]])[placed]
             targets[:, at] = np.isfinite(misses).sum(), np.nansum(misses**2)
         return classes, targets

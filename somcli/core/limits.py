@@ -8,6 +8,7 @@ from somcli.errors import InputError
 NODES = 4_000_000
 FEATURES = 2_000_000
 CATEGORIES = 10_000  # in one label or categorical column
+TARGET = 1e140  # in size, so that a sum of squared errors cannot overflow
 EPOCHS = 1_000_000
 STEPS = 10**13
 RESTARTS = 10_000

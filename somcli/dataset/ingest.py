@@ -18,7 +18,7 @@ from somcli.dataset.spool import Spool
 from somcli.errors import InputError
 from somcli.features.categories import coded, in_natural_order, type_of, type_shown_by
 from somcli.features.matching import Agreement, Columns
-from somcli.features.outliers import find_outliers, refuse_codes
+from somcli.features.outliers import find_outliers, refuse_codes, refuse_vast
 from somcli.features.roles import Roles, check_words
 from somcli.features.selection import Extent, Selected, Selection, joined, widest
 from somcli.features.transform import Transform
@@ -176,6 +176,7 @@ class Ingester:
                 words.update(coded(column, missing).names[:_MOST_WORDS])
         block = self._usable(block)
         values, numbers = block.transformed, block.numbers
+        refuse_vast(numbers[:, : len(self._roles.targets)], self._roles.targets, block.where)
         if inputs := self._roles.inputs:
             own = numbers[:, len(self._roles.targets) :][:, : len(inputs)].copy()
             codes = find_outliers(TrainingValues.of(own), []).codes

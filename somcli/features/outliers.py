@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from somcli.config.values import ConfigError
+from somcli.core import limits
 from somcli.core.arrays import Array, dense
 from somcli.core.threads import in_order
-from somcli.errors import listing
+from somcli.errors import InputError, listing, reading_key
 from somcli.features.values import TrainingValues
 
 # Gaps, as multiples of the span from the lower quartile of the distinct values up to the gap.
@@ -51,6 +52,14 @@ def refuse_codes(codes: Iterable[tuple[float, str]]) -> None:
             "input.missing",
             f"a repeated value lies far from all others, as a code for a missing one would: "
             f"{places}. If it is one, set 'missing: [{', '.join(found)}]'; if not, 'missing: []'.",
+        )
+
+
+def refuse_vast(targets: Array, names: Sequence[str], where: Callable[[int], str]) -> None:
+    for row, at in np.argwhere(np.abs(targets) > limits.TARGET)[:1].tolist():
+        raise InputError(
+            f"{where(row)}, column {names[at]!r}: {targets[row, at]} is past a target's limit of "
+            f"{limits.TARGET:g}. Use a larger unit, or list it under {reading_key('missing')}."
         )
 
 

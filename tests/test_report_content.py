@@ -137,3 +137,16 @@ def test_each_script_imports_what_it_takes_from_another():
         assert [word for word in imported if len(re.findall(rf"\b{word}\b", text)) < 2] == [], name
         others = {word for other in scripts.keys() - {name} for word in functions[other]}
         assert others & set(re.findall(r"(?<![.\w])(\w+)\(", text)) <= imported, name
+
+
+@pytest.mark.parametrize("rows", [20, 40_000])
+def test_a_garbled_column_that_training_passes_over_is_only_warned_of(rows, report, shell, caplog):
+    """In the longer file it comes after the start, which is taken for UTF-8."""
+    plain = "".join(f"{at % 7}.5,plain\n" for at in range(rows))
+    path = shell.write("a.csv", f"a,note\n{plain}1,Омск\n2,Уфа\n".encode("cp1251"))
+    model = somcli.train(path, {"map": {"size": [1, 2]}})
+    caplog.clear()
+    assert len(listed(report(model, path))) == rows + 2
+    assert caplog.text.count("input.encoding") == 1
+    with pytest.raises(somcli.InputError, match=f"line {rows + 2}: "):
+        model.report("other.html", path, reading={"where": "note != 'x'"})

@@ -158,6 +158,7 @@ class Ingester:
         numbers = [place(name) for name in self._numbers]
         texts = [place(self._roles.label)] if self._roles.label else []
         watched = [match.find(name) for name in self._roles.watched]
+        table.only_show({at for at in watched if at is not None})
         texts += [match.find("file") if at is None else at for at in watched]  # type: ignore[misc]
         return Selection(match, self._transform, self._config.missing, numbers, texts)
 

@@ -1,7 +1,7 @@
 """A table with columns that expressions give, and with only the rows that meet a condition."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -53,6 +53,10 @@ class Derived(View):
     def keep_where(self, expression: str, key: str) -> None:
         """A row for which the condition is not known, for want of a value, is left out."""
         self._condition = compiled(expression, partial(self._column, key), key, TRUTH)
+
+    def only_show(self, columns: Iterable[int]) -> None:
+        formulas = filter(None, [*self._formulas.values(), self._condition])
+        super().only_show(set(columns) - {at for formula in formulas for at, _ in formula.reads})
 
     def _column(self, key: str, name: str, wanted: str | None) -> Formula:
         if name in self.names and self.names.index(name) in self._formulas:

@@ -1,6 +1,6 @@
 """A table that is worked out from another, a block at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -56,6 +56,9 @@ class View(Table):
     @cached_property
     def kinds(self) -> list[Kind]:
         return [self._own_kinds.get(at) or self._base.kinds[at] for at in range(len(self.names))]
+
+    def only_show(self, columns: Iterable[int]) -> None:
+        self._base.only_show(columns)
 
     def _add(self, name: str, kind: Kind) -> int:
         """A new column takes the place of one with the same name."""

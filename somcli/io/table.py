@@ -5,7 +5,7 @@ import unicodedata
 import zlib
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import Enum
 from functools import cached_property
@@ -75,6 +75,9 @@ class Table(ABC):
         self, numbers: Sequence[int], texts: Sequence[int], share: Share
     ) -> Iterator[BlockReader | None]:
         """The rows in order, with None for a block outside the share and for a pause."""
+
+    def only_show(self, columns: Iterable[int]) -> None:  # noqa: B027
+        """No answer rests on these columns, so garbled text in them gets only a warning."""
 
     def find(self, name: str) -> int | None:
         """The column of this name: as spelled, in another case or spacing, or by another name."""

@@ -4,7 +4,7 @@ import csv
 import io
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -43,6 +43,7 @@ class TextTable(Table):
     def __init__(self, text: TextSource, options: Reading, like: Table | None = None) -> None:
         self._text, self.source, self._given = text, text.name, options
         self.opening = opening_of(text.head)
+        self._only_shown, self._has_warned = set[int](), False
         self._separator: str
         self._layout: Layout
         if isinstance(like, TextTable) and like._is_laid_out_as(text, options):
@@ -69,6 +70,9 @@ class TextTable(Table):
             options is self._given and self.named and skip > 0 and ours[:skip] == theirs[:skip]
         )
         return is_alike and (self._layout.decimal == "," or not has_commas)
+
+    def only_show(self, columns: Iterable[int]) -> None:
+        self._only_shown = set(columns)
 
     def _is_misread(self, cell: str) -> bool:
         return bool(_NOT_UTF8.search(cell)) or (self._text.is_guessed and is_garbled(cell))
@@ -164,10 +168,19 @@ class TextTable(Table):
 
     def _check_encoding(self, lines: Lines, columns: Sequence[int]) -> None:
         for row in self._rows(lines):
-            for cell in filter(self._is_misread, (row.cells[at] for at in columns)):
-                place = f"{self.source}, line {lines.first_line() + row.line - 1}"
+            for at in (at for at in columns if self._is_misread(row.cells[at])):
+                if at in self._only_shown and self._has_warned:
+                    continue
+                cell, place = (
+                    row.cells[at],
+                    f"{self.source}, line {lines.first_line() + row.line - 1}",
+                )
                 shown = cell.encode(errors="surrogateescape") if _NOT_UTF8.search(cell) else cell
-                raise wrong_encoding(place, shown, self._text.encoding)
+                error = wrong_encoding(place, shown, self._text.encoding)
+                if at not in self._only_shown:
+                    raise error
+                self._has_warned = True
+                log.warning(error)
 
     def _prepared(self, lines: Lines) -> bytes:
         if self._separator != SPACES:

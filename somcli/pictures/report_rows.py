@@ -107,6 +107,7 @@ class _Reader:
         if table.sparse or len(others) > _MOST_COLUMNS:
             others = [at for at in others if table.kinds[at] != Kind.NUMBER]
         self._match, self._others = match, others[:_MOST_COLUMNS]
+        table.only_show(self._others)
         return (), self._others
 
     def _block(self, found: Found) -> Any:

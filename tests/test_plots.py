@@ -346,3 +346,20 @@ def test_the_command_reads_the_training_files_and_takes_each_option(shell, table
     ):
         shell("plot", *arguments, "-o", "a.svg")
         assert all(word in (shell.folder / "a.svg").read_text() for word in words)
+
+
+def test_nodes_shows_the_chosen_variable_and_level(rng):
+    xarray = pytest.importorskip("xarray")
+    coords = {"time": range(9), "level": [850, 500], "lat": [2, 1], "lon": [1, 2, 3]}
+    u = xarray.DataArray(rng.random((9, 2, 2, 3)), coords)
+    both = xarray.Dataset({"u": u, "v": (u + u.level).assign_attrs(units="m/s")})
+    config = {"input": {"dataset": ["u", "v"]}, "map": {"size": [1, 1]}}
+    figure = (model := somcli.train(both, config)).plot("nodes", features=["v", "level=500"])
+    mean = both.v.sel(level=500).mean("time").values
+    assert figure.axes[1].get_xlim() == pytest.approx((mean.min(), mean.max()), abs=0.2)
+    assert "v (m/s)" in texts_of(figure)
+    assert "Only variable = v is shown. Only level = 500" in captions(figure).replace("\n", " ")
+    assert "u" in texts_of(somcli.train(both.isel(level=0), config).plot("nodes"))
+    for wrong in ["w"], ["u", "v"]:
+        with pytest.raises(InputError, match="one of u, v, and one of level=850, level=500"):
+            model.plot("nodes", features=wrong)

@@ -342,7 +342,7 @@ class Model(ModelAttributes):
 
         Args:
             kind: One of the kinds of `somcli plot`.
-            features: The features to show.
+            features: The features to show. For `nodes`: a field's variable or level.
             image: The features are the pixels of an image of this height and width.
             path: Join the rows in their order.
             color: The column that colours the rows.

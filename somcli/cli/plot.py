@@ -18,7 +18,9 @@ KINDS = (
 @options.model_option
 @click.option("-o", "--output", required=True, metavar="FILE", help="A .png, .svg or .pdf file.")
 @options.force_option
-@options.names_option("--features", "The features to show. For rows: the two axes.")
+@options.names_option(
+    "--features", "The features to show. For rows: the two axes. For nodes: a variable or level."
+)
 @click.option(
     "--image", metavar="HxW", help="The features are the pixels of an image, such as 28x28."
 )

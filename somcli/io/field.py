@@ -62,6 +62,19 @@ class Field:
     def shape(self) -> tuple[int, ...]:
         return tuple(len(axis.values) for axis in self.axes)
 
+    @property
+    def variables(self) -> list[str]:
+        """The names of those that it is made of, if there are several."""
+        return [name for axis in self.axes if axis.name == VARIABLE for name in axis.labels()]
+
+    def title(self, variable: int | None = None) -> str:
+        """The name and the unit of the whole, or of one variable."""
+        if variable is None:
+            return f"{self.name} ({self.units})".removesuffix(" ()")
+        name, units = self.variables[variable], self.units.split(", ")
+        is_known = len(units) == len(self.variables) and units[variable] != "1"
+        return f"{name} ({units[variable]})" if is_known else name
+
     def point_names(self) -> list[str]:
         names = [f"{self.name}["]
         for axis in self.axes:

@@ -40,7 +40,7 @@ KINDS = {
     "mesh": (charts.mesh, "data features path color cmap"),
     "curve": (charts.curve, ""),
     "colors": (maps.colors, "data features path text"),
-    "nodes": (thumbnails.nodes, "image cmap"),
+    "nodes": (thumbnails.nodes, "features image cmap"),
 }
 # Given no data, these read the training files.
 OF_ROWS = ("rows", "values", "heatmap", "timeline", "mesh")

@@ -34,7 +34,7 @@ def thumbnails_content(model: MapData) -> dict[str, Any] | None:
     levels = np.rint((values - low) / (high - low or 1) * (_NO_VALUE - 1))
     shown, places = cells_of(model.lattice).spaced_out()
     return {
-        "name": f"{field.name} ({field.units})".removesuffix(" ()") if field else "pixel value",
+        "name": _title(field) if field else "pixel value",
         "isImage": not (field and any(axis.units for axis in field.axes)),
         "shape": layout.shape,
         "aspect": float(np.clip(width / height, 0.25, 4)),
@@ -45,6 +45,12 @@ def thumbnails_content(model: MapData) -> dict[str, Any] | None:
     }
 
 
+def _title(field: Field) -> str:
+    """Variables lie side by side in one picture, unless each fills a picture alone."""
+    is_one_of_several = field.variables and sum(length > 1 for length in field.shape) > 2
+    return field.title(0 if is_one_of_several else None)
+
+
 def _field_layout(model: MapData, field: Field) -> Array:
     """The feature at each (row, column, channel) of the picture, or -1, with north up."""
     axes = [axis for axis in field.axes if len(axis.values) > 1]
@@ -52,7 +58,7 @@ def _field_layout(model: MapData, field: Field) -> Array:
     layout = np.nan_to_num(grid, nan=-1).astype(int).reshape([len(axis.values) for axis in axes])
     if len(axes) < 2:
         return layout.reshape(1, -1, 1)
-    if layout.shape[2:] != (3,):  # Of further axes, such as height, the first level is shown.
+    if layout.shape[2:] != (3,) or field.variables:  # Of further axes, the first place is shown.
         layout, axes = layout.reshape(-1, *layout.shape[-2:], 1)[0], axes[-2:]
     if axes[0].role == "longitude":
         layout, axes = layout.swapaxes(0, 1), axes[1::-1]

@@ -1,5 +1,6 @@
 """Each node as a small picture, for a map of fields or images."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,10 +11,12 @@ from matplotlib.colors import CenteredNorm
 from matplotlib.ticker import MaxNLocator
 
 from somcli.core.arrays import Array
-from somcli.errors import InputError, option
-from somcli.io.field import Axis
+from somcli.errors import InputError, listing, option
+from somcli.io.field import VARIABLE, Axis
 from somcli.pictures.scales import Scale, long_axis, number
 from somcli.pictures.scene import Scene, caption, shortened
+
+log = logging.getLogger("somcli")
 
 _CAPTIONED, _CONTOURED = 48, 150  # nodes
 _LEVELS = MaxNLocator(12, steps=[1, 2, 4, 5, 10])
@@ -25,32 +28,35 @@ class _Pictures(NamedTuple):
     aspect: float  # the width over the height to draw them at
     down: Axis | None = None
     across: Axis | None = None
-    further: Sequence[Axis] = ()  # such as height; only the first value of each is shown
+    further: Sequence[tuple[Axis, int]] = ()  # such as height, each with the one place shown
 
 
-def _pictures(scene: Scene, shown: Array) -> _Pictures:
+def _pictures(scene: Scene, weights: Array) -> _Pictures:
     model, field = scene.model, scene.model.pipeline.field
-    weights = model.node_weights[shown]
     if scene.choices.image:
         height, width = scene.choices.image
         if (depth := weights.shape[1] / (height * width)) not in (1, 3):
             raise InputError(
                 f"The map has {weights.shape[1]:,} features: no {height} x {width} image."
             )
-        shape = len(shown), height, width, *[3] * (depth == 3)
+        shape = len(weights), height, width, *[3] * (depth == 3)
         return _Pictures(weights.reshape(shape), width / height)
     if field is None:
         raise InputError(
             f"This map has no field. For rows of images, give their size with {option('image')}."
         )
     axes = [axis for axis in field.axes if len(axis.values) > 1]
-    pictures = model.pipeline.on_grid(weights).reshape(len(shown), *(len(a.values) for a in axes))
+    pictures = model.pipeline.on_grid(weights).reshape(len(weights), *(len(a.values) for a in axes))
     if len(axes) < 2:
-        return _Pictures(pictures.reshape(len(shown), 1, -1), 2.0, across=axes[0] if axes else None)
+        return _Pictures(
+            pictures.reshape(len(weights), 1, -1), 2.0, across=axes[0] if axes else None
+        )
     further = []
-    if len(axes) != 3 or len(axes[2].values) != 3:  # not red, green and blue
-        further = axes[:-2]
-        pictures, axes = pictures.reshape(len(shown), -1, *pictures.shape[-2:])[:, 0], axes[-2:]
+    if pictures.shape[3:] != (3,) or field.variables:  # not red, green and blue
+        further = [(axis, _place_on(axis, scene.choices.features or ())) for axis in axes[:-2]]
+        for _, at in further:
+            pictures = pictures[:, at]
+        axes = axes[-2:]
     if axes[0].role == "longitude":
         pictures, axes = pictures.swapaxes(1, 2), axes[1::-1]
     if axes[0].role == "latitude" and axes[0].values[0] < axes[0].values[-1]:
@@ -59,11 +65,32 @@ def _pictures(scene: Scene, shown: Array) -> _Pictures:
     return _Pictures(pictures, aspect, axes[0], axes[1], further)
 
 
+def _names_on(axis: Axis) -> list[str]:
+    return [label if axis.name == VARIABLE else f"{axis.name}={label}" for label in axis.labels()]
+
+
+def _place_on(axis: Axis, chosen: Sequence[str]) -> int:
+    return next((at for at, name in enumerate(_names_on(axis)) if name in chosen), 0)
+
+
+def _check_chosen(chosen: Sequence[str], further: Sequence[tuple[Axis, int]]) -> None:
+    if chosen and not further:
+        raise InputError(f"{option('features')} has no effect: each picture shows every feature.")
+    if set(chosen) - {_names_on(axis)[at] for axis, at in further}:
+        known = ", and one of ".join(listing(_names_on(axis)) for axis, _ in further)
+        raise InputError(f"For nodes, {option('features')} takes one of {known}.")
+
+
 def nodes(scene: Scene) -> Any:
     model, field = scene.model, scene.model.pipeline.field
     shown, places = scene.cells.spaced_out()
-    pictures, aspect, down, across, further = _pictures(scene, shown)
-    low, high, scale = np.nanmin(pictures), np.nanmax(pictures), Scale(model, 0)
+    pictures, aspect, down, across, further = _pictures(scene, model.node_weights[shown])
+    _check_chosen(scene.choices.features or (), further)
+    features = _pictures(scene, np.arange(len(model.features), dtype=float)[None]).values
+    if np.isnan(features).all():
+        raise InputError(f"The map has no point there. Choose another with {option('features')}.")
+    low, high = np.nanmin(pictures), np.nanmax(pictures)
+    scale = Scale(model, int(np.nanmin(features)))
     is_image = scene.choices.image or not (field and any(axis.units for axis in field.axes))
     if pictures.ndim == 4 and scene.choices.cmap:
         raise InputError(f"{option('cmap')} has no effect on images that have their own colours.")
@@ -95,16 +122,19 @@ def nodes(scene: Scene) -> Any:
             axes.text(x, y + 0.5, f"{node}: {share:.0%}", ha="center", va="bottom", fontsize=8)
     axes.set(xlim=(corner[0], far[0]), ylim=(corner[1], far[1]), aspect="equal")
     axes.set_axis_off()
-    for axis in further:
-        caption(
-            axes, shortened(f"Only {axis.name} = {axis.labels()[0]} {axis.units} is shown.", 80)
-        )
+    for axis, at in further:
+        place = f"{axis.name} = {axis.labels()[at]} {axis.units}".strip()
+        caption(axes, shortened(f"Only {place} is shown.", 80))
+        if not scene.choices.features:
+            fix = f"{option('features')} chooses which the plot of nodes shows"
+            log.info(f"This shows one of {listing(_names_on(axis))}; {fix}.")
     if not is_image:
         _give_coordinates(axes, places, half, down, across)
     if has_contours and scale.is_linear and low < high:
         caption(axes, f"Contours are {number(levels[1] - levels[0])} apart.")
     if pictures.ndim == 3:
-        label = f"{field.name} ({field.units})".removesuffix(" ()") if field else "value"
+        variable = next((at for axis, at in further if axis.name == VARIABLE), None)
+        label = field.title(variable) if field else "value"
         bar = figure.colorbar(
             colours,
             ax=axes,

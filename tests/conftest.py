@@ -1,3 +1,4 @@
+import compileall
 import csv
 import io
 import json
@@ -12,6 +13,8 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+import somcli
+
 ROOT = Path(__file__).parent.parent
 REAL_DATA = Path(os.environ.get("SOMCLI_REAL_DATA", ROOT.parent / "shared" / "data"))
 
@@ -19,6 +22,9 @@ os.environ.setdefault("SOMCLI_CACHE", str(ROOT / "build" / "kernels"))
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 for name in "SOMCLI_MODEL", "SOMCLI_DEBUG":
     os.environ.pop(name, None)
+
+# Where Python keeps no bytecode by itself, each command would compile the package again.
+compileall.compile_dir(ROOT / "somcli", quiet=2)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100
@@ -74,6 +80,10 @@ class Shell:
     def train(self, path, *arguments, **sections):
         config = self.config(path, **sections)
         return json.loads(self("train", config, "--json", "--force", *arguments).stdout)
+
+    def model(self, path, **sections):
+        """As `train`, but without a process of its own, for a test of some other command."""
+        somcli.train_to_file(self.config(path, **sections), force=True)
 
     def table(self, *arguments, **options):
         return list(csv.DictReader(io.StringIO(self(*arguments, **options).stdout)))

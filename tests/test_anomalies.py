@@ -54,7 +54,7 @@ def test_rows_sorted_by_class_are_no_log():
 
 def test_a_row_that_lacks_most_is_not_normal(shell, rng):
     shell.write_rows("data.csv", rng.normal(size=(500, 8)))
-    shell.train("data.csv")
+    shell.model("data.csv")
     shell.write("new.csv", "f0,f1,f2,f3,f4,f5,f6,f7,x\n0,,,,,,,,1\n0,0,0,0,0,0,0,,1\n,,,,,,,,1\n")
     found = [(row["anomaly"], row["missing"]) for row in shell.table("map", "new.csv")]
     assert found == [("1", "7"), ("0", "1"), ("", "8")]
@@ -71,7 +71,7 @@ def test_a_change_in_a_constant_column(constant, changed, rng):
 
 
 def test_a_file_unlike_the_training_data_is_named(shell, rng):
-    shell.train(shell.write_rows("data.csv", rng.normal(size=(500, 4))))
+    shell.model(shell.write_rows("data.csv", rng.normal(size=(500, 4))))
     shell.write_rows("same.csv", rng.normal(size=(500, 4)))
     shell.write_rows("other.csv", rng.normal(size=(500, 4)) * [1, 1, 1, 10])
     for command in "map", "score":

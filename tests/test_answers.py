@@ -24,7 +24,7 @@ def test_labels_and_estimates_and_nodes_without_any(shell):
         {"label": "kind", "target": "y", "scale": "none", "predict": "node"},
         shell.write("start.csv", "x\n0\n15\n20\n"),
     )
-    shell.train(
+    shell.model(
         "data.csv", input=source, map={"topology": "line"}, training={"init": start, "epochs": 0}
     )
     own, borrowed = shell.table("map", "-", input="x\n1\n14\n")
@@ -68,7 +68,7 @@ def test_supervision_shapes_the_map_but_is_absent_when_mapping(role, rng):
 
 
 def test_the_anomaly_threshold_is_fixed_at_training(shell, rng):
-    shell.train(
+    shell.model(
         shell.write_rows("data.csv", rng.random((2000, 2)), ["a", "b"]), anomaly={"held_out": False}
     )
     (row,) = shell.table("map", "-", "--culprit", input="a,b\n0.5,100\n")
@@ -137,7 +137,7 @@ def test_connected_clusters_are_each_in_one_piece(grid, method, rng):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_count_is_chosen_and_explained(method, shell, rng):
-    shell.train(
+    shell.model(
         shell.write_rows(
             "data.csv", np.eye(4)[rng.integers(4, size=800)] * 12 + rng.normal(size=(800, 4))
         )
@@ -180,7 +180,7 @@ def test_summaries_equal_those_of_pandas(rng):
 @pytest.mark.parametrize("algorithm", ["batch", "online"])
 def test_a_tour_of_a_square(algorithm, shell):
     shell.write("data.csv", "id,x,y\na,0,0\nc,1,1\nb,0,1\nnone,,\nd,1,0\n")
-    shell.train("data.csv", map={"topology": "ring"}, training={"algorithm": algorithm})
+    shell.model("data.csv", map={"topology": "ring"}, training={"algorithm": algorithm})
     assert "Path length: 4\n" in shell("order", "data.csv").stderr
     *tour, last = (row["id"] for row in shell.table("order", "data.csv"))
     assert (sorted(tour), last) == (list("abcd"), "none")
@@ -212,7 +212,7 @@ def test_explained_variance_and_distortion(rng):
     "grid", [{"size": [1, 5]}, {"size": [1, 1]}, {"topology": "ring", "size": 2}]
 )
 def test_every_command_works_on_a_tiny_map(grid, shell, rng):
-    shell.train(shell.write_rows("data.csv", blobs(rng, 30)), map=grid)
+    shell.model(shell.write_rows("data.csv", blobs(rng, 30)), map=grid)
     for command in ["cluster"], ["score", "data.csv"], ["summarize", "data.csv"], ["export"]:
         assert shell(*command).stdout
     assert len(shell.table("map", "data.csv", "--second", "--position")) == 30

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import tempfile
 import time
 
 import h5py
@@ -202,13 +203,20 @@ def test_a_launcher_mismatch_is_detected(folder, shell):
     assert "launcher" in shell.refusal("train", config, "--mpi", env={"OMPI_COMM_WORLD_SIZE": "4"})
 
 
-def test_more_than_2_to_the_31_values(shell):
-    rows = np.lib.format.open_memmap(
-        "huge.npy", "w+", np.float32, (2**21 + 4, 1024)
-    )  # mostly a hole
+@pytest.fixture
+def huge(tmp_path):
+    """A hole in a file on disk fills the page cache as it is read, but one in memory does not."""
+    with tempfile.TemporaryDirectory(
+        dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else tmp_path
+    ) as folder:
+        yield f"{folder}/huge.npy"
+
+
+def test_more_than_2_to_the_31_values(huge):
+    rows = np.lib.format.open_memmap(huge, "w+", np.float32, (2**21 + 4, 1024))  # mostly a hole
     rows[-4:] = np.arange(1024) + 2**19 + 1
     config = {"input": {"scale": "none"}, "map": {"size": [1, 1]}, "training": {"epochs": 1}}
-    model = somcli.train("huge.npy", config, memory="100MB")
+    model = somcli.train(huge, config, memory="100MB")
     assert model.hits.item() == len(rows)
     assert model.weights.ravel() == pytest.approx(rows[-1].astype(float) * 4 / len(rows), rel=1e-9)
 

@@ -89,7 +89,7 @@ def customers(shell, rng):
         }
     )
     frame.to_csv("data.csv", index=False)
-    shell.train("data.csv", input={"columns": ["milk", "balance"]}, clusters={})
+    shell.model("data.csv", input={"columns": ["milk", "balance"]}, clusters={})
     return frame.assign(cluster=somcli.load("som.h5").map("data.csv").cluster)
 
 

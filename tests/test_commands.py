@@ -55,7 +55,7 @@ def test_columns_are_matched_by_name(shell, data):
 
 
 def test_rows_with_no_values_keep_their_place(shell):
-    shell.train(shell.write("data.csv", "a,b\n1,2\n,\n3,5\nNA,NA\n4,1\n"))
+    shell.model(shell.write("data.csv", "a,b\n1,2\n,\n3,5\nNA,NA\n4,1\n"))
     assert [row["node"] == "" for row in shell.table("map", "data.csv")] == [
         False,
         True,
@@ -82,7 +82,7 @@ IDS = [
 
 def test_ids_keep_their_text_and_formulas_are_disarmed(shell):
     pd.DataFrame({"=key": IDS, "x": np.arange(11.0) ** 2}).to_csv("data.csv", index=False)
-    shell.train("data.csv", input={"id": "=key"})
+    shell.model("data.csv", input={"id": "=key"})
     assert [row["'=key"] for row in shell.table("map", "data.csv")] == IDS[:7] + [
         "'" + i for i in IDS[7:]
     ]
@@ -92,7 +92,7 @@ def test_ids_keep_their_text_and_formulas_are_disarmed(shell):
 
 def test_other_outputs_and_carried_columns(shell):
     shell.write("data.csv", "id,x,node,a/b\n007,1,p,1.50\n008,,q,\n009,4,r,2.0\n")
-    shell.train("data.csv", input={"columns": ["x"]})
+    shell.model("data.csv", input={"columns": ["x"]})
     for name in "out.csv.gz", "out.tsv", "out.parquet", "out.h5":
         shell("map", "data.csv", "--carry", "node,a/b", "-o", name)
     table = pd.read_parquet("out.parquet")
@@ -106,7 +106,7 @@ def test_other_outputs_and_carried_columns(shell):
 
 @pytest.mark.parametrize("grid", ["rectangular-torus", "line", "sphere"])
 def test_the_model_file(grid, shell, data):
-    shell.train(data, map=LATTICES[grid], training={"epochs": 5})
+    shell.model(data, map=LATTICES[grid], training={"epochs": 5})
     shape = tuple(np.atleast_1d(LATTICES[grid]["size"]))
     with h5py.File("som.h5") as file:
         assert (file.attrs["format"], file.attrs["format_version"]) == ("somcli", 2)
@@ -180,7 +180,7 @@ def test_a_terminal_gets_a_bar_and_a_umatrix(shell, data):
 
 
 def test_a_closed_pipe_ends_quietly(shell, data, rng):
-    shell.train(data)
+    shell.model(data)
     shell.write_rows("long.csv", rng.random((100_000, 2)), ["a", "b"])
     done = subprocess.run(
         "set -o pipefail; somcli map -q long.csv | head -n 1",
@@ -192,7 +192,7 @@ def test_a_closed_pipe_ends_quietly(shell, data, rng):
 
 
 def test_short_commands_import_nothing_heavy(shell, data):
-    shell.train(data)
+    shell.model(data)
     shell("map", data)
     heavy = {"numba", "scipy", "pandas.core", "matplotlib", "torch"}
     for arguments, unwanted in (

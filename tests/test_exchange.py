@@ -7,7 +7,7 @@ from tests.helpers import blobs
 
 @pytest.fixture
 def model(shell, rng):
-    shell.train(
+    shell.model(
         shell.write_rows("data.csv", blobs(rng, 100, 3)),
         input={"scale": "none"},
         map={"size": [2, 5]},

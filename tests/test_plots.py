@@ -118,7 +118,7 @@ def test_hexagons_and_their_borders():
 
 
 def test_the_command_writes_each_format(shell, rng):
-    shell.train(shell.write_rows("data.csv", blobs(rng)))
+    shell.model(shell.write_rows("data.csv", blobs(rng)))
     for name, start in ("a.png", b"\x89PNG"), ("a.svg", b"<?xml"), ("a.pdf", b"%PDF"):
         shell("plot", "umatrix", "data.csv", "-o", name)
         assert (shell.folder / name).read_bytes().startswith(start)
@@ -339,7 +339,7 @@ def test_refusals(kind, has_data, options, words, model, table):
 
 def test_the_command_reads_the_training_files_and_takes_each_option(shell, table):
     table.to_csv("data.csv", index=False)
-    shell.train("data.csv", input={"columns": ["a", "b", "c"]})
+    shell.model("data.csv", input={"columns": ["a", "b", "c"]})
     for arguments, words in (
         (("rows", "--color", "site", "--text", "name", "--title", "Mine"), ["_north", "Mine"]),
         (("values", "--column", "z", "--cmap", "Reds"), ["Mean z", "#67000d"]),

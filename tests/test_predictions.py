@@ -51,7 +51,7 @@ def test_the_blend_matches_the_reference(gaps, rng):
 def test_several_targets_and_classes_through_the_commands(shell, rng):
     surface(rng, 3000).to_csv("train.csv", index=False)
     (new := surface(rng, 2000)).to_csv("new.csv", index=False)
-    shell.train("train.csv", input=ROLES)
+    shell.model("train.csv", input=ROLES)
     shell("map", "new.csv", "--probabilities", "-o", "out.csv")
     out, score = pd.read_csv("out.csv"), json.loads(shell("score", "new.csv", "--json").stdout)
     assert out.columns[-1] == "missing"

@@ -125,11 +125,23 @@ def test_redshifts(recipe):
     assert histograms["count"].tolist() == np.ravel(counts).tolist()
 
 
-def test_monitoring(recipe):
+def test_monitoring(recipe, more_data, shell):
+    """The script runs on two logs, and the library, which must agree with it, on them all."""
+    logs = sorted((more_data / "skab").glob("*.csv"))
+    Path("skab").unlink()
+    Path("skab").mkdir()
+    for log in logs[:2]:
+        Path("skab", log.name).symlink_to(log)
     recipe("Monitoring")
-    logs = sorted(Path("skab").glob("*.csv"))
+    config, flags = yaml.safe_load(Path("pump.yaml").read_text()), []
+    del config["input"]["path"]
+    for log in logs:
+        start = shell.write("start.csv", b"".join(log.read_bytes().splitlines(True)[:401]))
+        flags.append(somcli.train(start, config).map(log).anomaly)
+    for log, own in zip(logs[:2], flags, strict=False):
+        assert np.array_equal(pd.read_csv(f"alarms/{log.name}").anomaly[400:], own[400:])
     truth = np.concatenate([pd.read_csv(log, sep=";").anomaly[400:] for log in logs])
-    alarms = np.concatenate([pd.read_csv(f"alarms/{log.name}").anomaly[400:] for log in logs])
+    alarms = np.concatenate([own[400:] for own in flags])
     assert len(logs) == 34
     assert f1_score(truth, alarms) == pytest.approx(stated("the F1 is (#) with"), abs=0.012)
     assert 100 * alarms[truth == 0].mean() == pytest.approx(stated("with (#)% false"), abs=1.5)

@@ -39,6 +39,8 @@ def chromium(program, driver, downloads):
     options.binary_location, options.enable_bidi = program, True
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
     flags += " disable-component-update disable-sync disable-smooth-scrolling"
+    # A picture is otherwise encoded in idle time, for which a headless browser waits seconds.
+    flags += " enable-blink-features=NoIdleEncodingForWebTests"
     for flag in flags.split() + ["no-sandbox"] * (os.geteuid() == 0):
         options.add_argument(f"--{flag}")
     saving = {"download.default_directory": downloads}

@@ -43,7 +43,7 @@ def report(tmp_path):
 
 
 def test_rows_are_there_only_when_data_is_given(shell):
-    shell.train(PENGUINS)
+    shell.model(PENGUINS)
     shell("report")
     assert "Torgersen" not in (shell.folder / "report.html").read_text("utf-8")
     assert "rows" not in content_of(shell.folder / "report.html")

@@ -23,7 +23,7 @@ from tests.helpers import blobs
 
 @pytest.fixture
 def model(shell, rng):
-    shell.train(shell.write_rows("data.csv", blobs(rng, 2000)))
+    shell.model(shell.write_rows("data.csv", blobs(rng, 2000)))
     return shell.folder / "som.h5"
 
 
@@ -224,7 +224,7 @@ def test_the_later_of_two_writers_is_refused_and_kept_beside(shell, model):
 def test_clustering_does_not_undo_a_newer_training(shell, model):
     earlier = somcli.load(model)
     earlier.cluster(2)
-    shell.train("data.csv", map={"size": [2, 2]})
+    shell.model("data.csv", map={"size": [2, 2]})
     with pytest.raises(somcli.InputError, match="Another job wrote"):
         earlier.save(model)
     assert somcli.load(model).shape == (2, 2)
@@ -293,7 +293,7 @@ def test_files_are_closed_once_read(shell, rng):
 
 def test_blocks_are_sized_by_what_is_built_from_them(shell, rng):
     shell.write_rows("data.csv", rng.random((40_000, 3)))
-    shell.train("data.csv", map={"size": [40, 40]}, training={"epochs": 1})
+    shell.model("data.csv", map={"size": [40, 40]}, training={"epochs": 1})
     job = shell.start("map", "data.csv", "--distances", "-o", "out.parquet")
     assert shell.peak_megabytes(job) < 500
     shell.write("kinds.csv", "a,k\n" + "".join(f"{i % 7},k{i % 5000}\n" for i in range(30_000)))

@@ -196,7 +196,7 @@ def test_a_lacking_layer_is_predicted_on_request(sites, shell):
     sites.assign(depth=sites.nm_0 * 50).to_csv("data.csv", index=False)
     sites.filter(like="nm_").to_csv("spectra.csv", index=False)
     layers = {"spectrum": {"columns": ["nm_*"]}, "site": {"columns": ["depth", "soil"]}}
-    shell.train("data.csv", input={"layers": layers})
+    shell.model("data.csv", input={"layers": layers})
     assert "--without site" in shell.refusal("map", "spectra.csv")
     shell("map", "spectra.csv", "--without", "site", "--filled", "-o", "out.csv")
     out = pd.read_csv("out.csv")

@@ -15,7 +15,7 @@ def days(shell, rng):
     frame = pd.DataFrame({"time": time, "a": 10 * state + rng.normal(size=len(time))})
     frame = frame.assign(b=rng.normal(size=len(time)), z=rng.gamma(2, 1 + state))
     frame.to_csv("data.csv", index=False)
-    shell.train("data.csv", input={"columns": ["a", "b"], "id": "time"}, clusters={"k": 3})
+    shell.model("data.csv", input={"columns": ["a", "b"], "id": "time"}, clusters={"k": 3})
     return frame.assign(cluster=somcli.load("som.h5").map("data.csv").cluster)
 
 

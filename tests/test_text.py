@@ -195,7 +195,7 @@ def test_a_column_that_only_a_later_file_fills(shell):
 
 
 def test_flags_settle_a_file_when_mapping(shell):
-    shell.train(shell.write("clean.csv", CLEAN))
+    shell.model(shell.write("clean.csv", CLEAN))
     odd = shell.write("odd.csv", f"{HEADER}\n,mm,mm\n{BODY}Total,1,1\n")
     assert "--units-row" in shell.refusal("map", odd)
     assert shell.table("map", odd, "--units-row", "--totals-row") == shell.table("map", "clean.csv")

@@ -91,7 +91,7 @@ def test_starting_from_a_model_or_a_table(shell, rng):
     shell.train("data.csv", "-o", "first.h5", map={"size": [3, 5]})
     shell("export", "-m", "first.h5", "-o", "nodes.csv")
     for start in "first.h5", "nodes.csv":
-        shell.train("data.csv", map={"size": [3, 5]}, training={"init": start, "epochs": 0})
+        shell.model("data.csv", map={"size": [3, 5]}, training={"init": start, "epochs": 0})
         assert np.array_equal(somcli.load("som.h5").weights, somcli.load("first.h5").weights)
     config = shell.config("data.csv", map={"size": [4, 4]}, training={"init": "nodes.csv"})
     assert "it has 15 nodes" in shell.refusal("train", config, "--force")

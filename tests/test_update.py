@@ -22,7 +22,7 @@ ROLES = {"label": "kind", "target": "y"}
 def test_the_layout_and_the_answers_carry_on(frame, shell):
     frame[:3000].to_csv("old.csv", index=False)
     frame[3000:].to_csv("new.csv", index=False)
-    shell.train("old.csv", input=ROLES, clusters={})
+    shell.model("old.csv", input=ROLES, clusters={})
     shell("update", "new.csv", "-o", "newer.h5")
     old, newer = somcli.load("som.h5"), somcli.load("newer.h5")
     before, after = old.map("old.csv"), newer.map("old.csv")

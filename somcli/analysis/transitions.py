@@ -68,7 +68,7 @@ def transitions(
 def _moments(blocks: Sequence[Any], source: str, calendar: str) -> Array:
     """A file is judged whole, as one block may have no date that shows an unstated calendar."""
     try:
-        return moments_of(pa.concat_arrays(blocks), calendar)
+        return moments_of(pa.chunked_array(blocks), calendar)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
 

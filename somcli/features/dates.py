@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from somcli.core.arrays import Array
 from somcli.errors import InputError
+from somcli.io.cells import as_arrow
 
 _PLACES = {"year": (0, 4), "month": (5, 7), "day": (8, 10), "hour": (11, 13)}
 DATE_PARTS = (*_PLACES, "season")
@@ -52,7 +53,7 @@ def comparable(dates: Any) -> Any:
 def moments_of(times: Any, calendar: str = "") -> Array:
     """Numbers as they are, and dates as seconds; NaN for none."""
     if calendar:
-        return _moments_in(calendar, times)
+        return _moments_in(calendar, as_arrow(times))
     if pa.types.is_timestamp(times.type):
         times = times.cast(pa.timestamp(times.type.unit))
     cells = times.cast(pa.string())

@@ -147,3 +147,10 @@ def test_no_column_of_a_table_takes_anothers_name(rng, shell):
     field = xr.DataArray(rng.random((9, 2, 2)), dims=["time", "row", "x"])
     with pytest.raises(somcli.InputError, match="both have a 'row'"):
         somcli.train(field).summarize(field, "composites.nc")
+
+
+@pytest.mark.parametrize("roles", [{}, {"weight": "w"}])
+def test_the_spread_of_vast_values_does_not_overflow(roles):
+    table = {"x": np.arange(4.0), "vast": np.array([1, 3, 1, 3]) * 1e200, "w": np.ones(4)}
+    model = somcli.train(table, {"input": {"columns": ["x"], **roles}, "map": {"size": [1, 1]}})
+    assert model.summarize(table, columns=["vast"])["vast_spread"] == pytest.approx([1e200])

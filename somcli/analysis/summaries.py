@@ -254,5 +254,6 @@ def _describe_weighted(values: Array, weights: Array, cells: Array, count: int) 
         x, w = values[rows], weights[rows]
         reached, mean = np.cumsum(w), np.average(x, weights=w)
         middle = np.searchsorted(reached, reached[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))
-        result[:, cell] = mean, x[middle].mean(), np.average((x - mean) ** 2, weights=w) ** 0.5
+        spread = np.hypot.reduce((x - mean) * np.sqrt(w / reached[-1]), initial=0)  # no overflow
+        result[:, cell] = mean, x[middle].mean(), spread
     return result

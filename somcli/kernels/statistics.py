@@ -45,15 +45,16 @@ def describe_groups(values: Array, starts: Array, ends: Array, out: Array) -> No
     """
     for group in range(len(ends)):
         members = values[starts[group] : ends[group]]
-        count, total, squares = len(members), 0.0, 0.0
+        count, total, squares, largest = len(members), 0.0, 0.0, 0.0
         for value in members:
-            total += value
+            total, largest = total + value, max(largest, abs(value))
+        shrink = 2.0**-600 if largest > 1e140 else 1.0  # so that no square overflows
         for value in members:
-            squares += (value - total / count) * (value - total / count)
+            squares += ((value - total / count) * shrink) ** 2
         upper = lower = _select(members, count // 2) if count else np.nan
         if count and count % 2 == 0:
             lower = members[0]
             for value in members[: count // 2]:
                 lower = max(lower, value)
         out[0, group], out[1, group] = total / count, lower / 2 + upper / 2
-        out[2, group] = np.sqrt(squares / count)
+        out[2, group] = np.sqrt(squares / count) / shrink

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from somcli.backends.cpu.search import CpuSearch
-from somcli.core.arrays import Array, dense
+from somcli.core.arrays import Array, dense, spans
 from somcli.core.metric import Metric
+from somcli.core.threads import run_all
 from somcli.dataset.chunks import Chunk, spread_out
 from somcli.dataset.dataset import Dataset
 from somcli.features.outliers import find_outliers, is_wild
@@ -24,6 +25,7 @@ _ROWS_A_NODE, _LEAST_ROWS, _MOST_VALUES, _MOST_SEEN = 60, 20_000, 2**25, 2**22
 _LEAST_SHARE = 0.03  # that a row has in the fit of each of its nodes
 _CLASS_RIDGE, _TARGET_RIDGE = 1.0, 3.0  # in rows
 _PRIOR_ROWS, _WITHIN = 4, 0.68
+_BATCH_VALUES = 2**18
 
 
 class _Rows(NamedTuple):
@@ -122,47 +124,75 @@ def _fit(rows: _Rows, centres: Array, slots: int | None) -> LocalFit:
     weights = ((rows.shares + _LEAST_SHARE) * rows.weights[:, None]).ravel()
     order = np.argsort(rows.nodes.ravel(), kind="stable")
     sizes, misses = np.bincount(rows.nodes.ravel(), minlength=count), np.full(len(order), np.nan)
-    for node, entries in zip(np.arange(count), np.split(order, np.cumsum(sizes)), strict=False):
-        if not len(entries):
-            continue
-        values, weight = rows.values[entries // used], weights[entries]
-        if slots:
-            classes, which = np.unique(values, return_inverse=True)
-            classes = classes[np.argsort(-np.bincount(which, weight), kind="stable")[:slots]]
-            outputs[node, : len(classes)], values = classes, values[:, None] == classes
-        else:
-            outputs[node], values = 0, values[:, None]
-        offsets = rows.terms[entries // used] - centres[node]
+    starts = np.cumsum(sizes) - sizes
+
+    def fit(nodes: Array) -> None:
+        """Each node's rows are padded, by its first with no weight, to as many as the others'."""
+        places = np.arange(sizes[nodes].max())
+        exists = places < sizes[nodes, None]
+        entries = order[starts[nodes, None] + places * exists]
+        values, weight = rows.values[entries // used], weights[entries] * exists
+        outputs[nodes] = _heaviest(values.astype(int), weight, slots) if slots else 0
+        values = values[..., None] == outputs[nodes, None] if slots else values[..., None]
+        offsets = rows.terms[entries // used] - centres[nodes, None]
         fitted = _Ridge(offsets, values, weight, _CLASS_RIDGE if slots else _TARGET_RIDGE)
-        filled = values.shape[1]
-        intercepts[node, :filled], slopes[node, :, :filled] = fitted.intercepts, fitted.slopes
+        intercepts[nodes], slopes[nodes] = fitted.intercepts[:, 0], fitted.slopes
         if not slots:
-            misses[entries] = fitted.left_out_misses()
+            misses[entries[exists]] = fitted.left_out_misses()[exists]
+
+    run_all(fit, _alike_in_size(sizes, width))
     mass = np.bincount(rows.nodes.ravel(), weights, count) * rows.stand_for
     errors = np.zeros(count) if slots else _errors(rows, misses.reshape(-1, used), count)
     bounds = np.array([rows.values.min(initial=np.inf), rows.values.max(initial=-np.inf)])
     return LocalFit(outputs, intercepts, slopes, mass.astype(float), errors, bounds)
 
 
+def _alike_in_size(sizes: Array, width: int) -> list[Array]:
+    """Batches of nodes. They do not depend on the threads, as padding may change the rounding."""
+    used = np.flatnonzero(sizes)
+    bands = np.ceil(2 * np.log2(sizes[used]))
+    return [
+        nodes[span]
+        for nodes in (used[bands == band] for band in np.unique(bands))
+        for span in spans(
+            len(nodes), _BATCH_VALUES // ((sizes[nodes].max() + width) * (width + 8)) + 1
+        )
+    ]
+
+
+def _heaviest(classes: Array, weights: Array, slots: int) -> Array:
+    """(nodes, slots) of the classes that weigh most among each node's rows, padded with -1."""
+    count = classes.max() + 1
+    keys, which = np.unique(np.arange(len(classes))[:, None] * count + classes, return_inverse=True)
+    order = np.lexsort((-np.bincount(which.ravel(), weights.ravel()), keys // count))
+    nodes, classes = np.divmod(keys[order], count)
+    ranks = np.arange(len(nodes)) - np.searchsorted(nodes, nodes)
+    heaviest = np.full((len(weights), slots), -1)
+    heaviest[nodes[ranks < slots], ranks[ranks < slots]] = classes[ranks < slots]
+    return heaviest
+
+
 class _Ridge:
+    """A fit for each node: offsets (nodes, rows, terms), values (nodes, rows, slots)."""
+
     def __init__(self, offsets: Array, values: Array, weights: Array, ridge: float) -> None:
-        self._shares = weights / weights.sum()
-        middle, mean = self._shares @ offsets, self._shares @ values
+        mass, terms = weights.sum(axis=1, keepdims=True), np.arange(offsets.shape[2])
+        self._shares = weights / mass
+        middle, mean = self._shares[:, None] @ offsets, self._shares[:, None] @ values
         self._offsets, self._values = offsets - middle, values - mean
-        weighted = self._offsets.T * self._shares
+        weighted = (self._offsets * self._shares[..., None]).mT
         self._gram = weighted @ self._offsets
-        size = (np.trace(self._gram) + middle @ middle) / len(middle)
-        self._gram.flat[:: len(middle) + 1] += ridge * (size or 1) / weights.sum()
+        size = (self._gram[:, terms, terms] + middle[:, 0] ** 2).mean(axis=1, keepdims=True)
+        self._gram[:, terms, terms] += ridge * np.where(size > 0, size, 1) / mass
         self.slopes = np.linalg.solve(self._gram, weighted @ self._values)
         self.intercepts = mean - middle @ self.slopes
 
     def left_out_misses(self) -> Array:
         """What each row's error would be, had it been left out; NaN for a row that is alone."""
-        spread = np.einsum("ij,ij->i", self._offsets @ np.linalg.inv(self._gram), self._offsets)
+        spread = np.vecdot(self._offsets @ np.linalg.inv(self._gram), self._offsets)
         room = 1 - self._shares * (1 + spread)
-        return (self._values - self._offsets @ self.slopes)[:, 0] / np.where(
-            room > 1e-9, room, np.nan
-        )
+        misses = (self._values - self._offsets @ self.slopes)[..., 0]
+        return misses / np.where(room > 1e-9, room, np.nan)
 
 
 def _errors(rows: _Rows, misses: Array, count: int) -> Array:

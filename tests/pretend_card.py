@@ -39,7 +39,7 @@ class PretendCard:
 
         def placed(memory, array):
             self.placed += [array.nbytes] if isinstance(array, np.ndarray) else []
-            return array if isinstance(array, OnCard) else place(memory, array).as_subclass(OnCard)
+            return place(memory, array)
 
         def fetched(memory, array):
             self.fetched += [array.nbytes] if isinstance(array, OnCard) else []
@@ -61,7 +61,9 @@ class PretendCard:
 
     def _launch(self, kernel, work, *arguments, fused=False):
         def plain(given):
-            assert type(given) in (OnCard, int, float, bool), f"{kernel.__name__} got {type(given)}"
+            assert type(given) in (OnCard, int, float, bool, type(None)), (
+                f"{kernel.__name__} got {type(given)}"
+            )
             if not isinstance(given, OnCard):
                 return given
             assert given.is_contiguous() or given.stride()[-1] == 1 or not given.numel()

@@ -100,6 +100,10 @@ def test_a_mesh_smooths_a_large_sphere_closely(name, cutoff, radius, error, rng,
     ours, sure = alone[some], expected[:, -1] > 30
     means = (each[sure, :-1] / each[sure, -1:] for each in (ours, expected))
     np.testing.assert_allclose(*means, atol=error)
+    if h.separable:  # even nodes that are barely reached go where the uncut Gaussian puts them
+        uncut, reached = np.exp(-((distances / radius) ** 2) / 2) @ sums, ours[:, -1] > 0
+        means = (each[reached, :-1] / each[reached, -1:] for each in (ours, uncut))
+        np.testing.assert_allclose(*means, atol=3e-3)
     assert not ours[
         distances[:, hits > 0].min(axis=1) > 1.3 * h.extent * radius + 20 * h.ranked, -1
     ].any()

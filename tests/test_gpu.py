@@ -54,6 +54,8 @@ def assert_alike(rows, config):
     cpu, card = (somcli.train(rows, config, device=device) for device in ("cpu", "cuda"))
     assert np.array_equal(cpu.weights, card.weights)
     assert np.array_equal(cpu.hits, card.hits)
+    for name in "quantization_error", "topographic_error", "links", "thresholds":
+        np.testing.assert_equal(getattr(card._data, name), getattr(cpu._data, name))
     for name, values in cpu.history.items():
         np.testing.assert_allclose(card.history[name], values, rtol=1e-9, atol=1e-14)
     return cpu, card
@@ -84,12 +86,24 @@ def test_the_few_nearest_are_exact_though_lists_overflow(metric, room, gpu, rng,
 
 
 @needs_triton
-def test_the_screen_leaves_few_nodes_to_recheck(pretended, rng):
-    rows, weights = blobs(rng, 100, 8).astype(np.float32), blobs(rng, 640, 8)
+@pytest.mark.parametrize("metric", METRICS)
+def test_ties_in_discrete_data_are_broken_as_on_the_cpu(metric, gpu, rng):
+    rows, weights = (rng.integers(3, size=(count, 35)) * 0.7 for count in (60, 50))
+    rows[rng.random(rows.shape) < 0.01] = np.nan
+    rows = rows.astype(np.float32)
+    cpu, card = (search_for(device)(weights, Metric(metric), 0) for device in ("cpu", "cuda"))
+    np.testing.assert_equal(card.find_few(rows, 4), cpu.find_few(rows, 4))
+    np.testing.assert_equal(card.find(rows[:1][::-1]), cpu.find(rows[:1]))
+
+
+@needs_triton
+@pytest.mark.parametrize(("ranks", "most"), [(1, 1.5), (2, 5), (16, 80)])
+def test_the_screen_leaves_few_nodes_to_recheck(ranks, most, pretended, rng):
+    rows, weights = rng.normal(size=(100, 30)).astype(np.float32), rng.normal(size=(1280, 30))
     search, memory = search_for("cuda")(weights, Metric.EUCLIDEAN, 0), backend_for("cuda").memory
-    count, threshold, _, lowers, pairs = map(memory.fetch, search._lists(memory.place(rows), 1))
-    counts = (np.arange(10) < count[:, None]) & (lowers <= threshold[:, None])
-    assert 1 <= np.bitwise_count(pairs[counts].view(np.uint32)).sum() / len(rows) < 1.5
+    count, threshold, _, lowers, pairs = map(memory.fetch, search._lists(memory.place(rows), ranks))
+    is_live = (np.arange(20) < count[:, None]) & (lowers <= threshold[:, None])
+    assert np.bitwise_count(pairs[is_live].view(np.uint32)).sum() / len(rows) < most
 
 
 @needs_triton
@@ -230,6 +244,13 @@ def test_the_kernels_compile_and_round_as_the_cpu_does(pretended, brief, rng, mo
             assert not re.findall(
                 r"\.ftz|\.approx|div\.full|fma\.rn\.f64|(?:add|mul|sub)\.f\d", code
             )
+
+
+@needs_triton
+def test_a_map_that_the_card_cannot_hold_is_refused_at_once(gpu, monkeypatch):
+    monkeypatch.setattr("somcli.backends.cuda.backend.usable_bytes", lambda: 10**6)
+    with pytest.raises(somcli.InputError, match="GB on the card"):
+        somcli.train(np.eye(30), {"map": {"size": [20, 20]}}, device="cuda")
 
 
 def test_refusal_without_a_card_or_the_extra(shell, rng):

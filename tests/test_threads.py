@@ -2,6 +2,7 @@
 
 import threading
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -18,6 +19,22 @@ def test_jobs_may_divide_their_own_work_though_every_thread_is_busy():
     with using_threads(3):
         assert run_all(outer, range(4)) == [0, 10, 20, 30]
         assert list(in_order(outer, range(9))) == list(range(0, 90, 10))
+
+
+def test_a_busy_pool_keeps_nothing_of_finished_work():
+    together = threading.Barrier(2, timeout=30)
+
+    def outer(number):
+        together.wait()
+        held = np.zeros(3)
+        watches = [weakref.ref(held), *map(weakref.ref, run_all(held.__add__, [held, held]))]
+        del held
+        left = [watch() for watch in watches]
+        together.wait()
+        return left
+
+    with using_threads(2):
+        assert list(in_order(outer, range(2))) == [[None] * 3] * 2
 
 
 def test_few_jobs_get_the_threads_that_are_left():

@@ -6,7 +6,7 @@ import numpy as np
 
 from somcli.core.arrays import Array
 from somcli.core.threads import SECONDS_A_VALUE, parts, run_all
-from somcli.kernels.layout import Nearest
+from somcli.kernels.layout import BIN_SHIFT, Nearest
 from somcli.kernels.sums import count_errors
 from somcli.lattice import Lattice
 
@@ -70,4 +70,4 @@ class MapErrors:
         return float(self._edges(np.array([reached + 1]))[0])
 
     def _edges(self, bins: Array) -> Array:
-        return ((bins.astype(np.int64) + self.base) << 45).view(np.float64)
+        return ((bins.astype(np.int64) + self.base) << BIN_SHIFT).view(np.float64)

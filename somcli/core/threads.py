@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import Context, ContextVar, copy_context
-from functools import cache
+from functools import cache, partial
 from itertools import chain, islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -120,8 +120,8 @@ def run_all(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
     """
     if len(jobs) < 2 or (threads := min(thread_count(), len(jobs))) < 2:
         return [work(job) for job in jobs]
-    waiting, (pool, context) = deque(enumerate(jobs)), _team_for(jobs)
-    results: list[Any] = [None] * len(jobs)
+    waiting = deque((at, partial(work, job)) for at, job in enumerate(jobs))
+    results: dict[int, Any] = {}
     errors: dict[int, Exception] = {}
 
     def take_jobs() -> None:
@@ -129,10 +129,11 @@ def run_all(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
             while not errors:
                 at, job = waiting.popleft()
                 try:
-                    results[at] = work(job)
+                    results[at] = job()
                 except Exception as error:
                     errors[at] = error
 
+    pool, context = _team_for(range(len(jobs)))
     helpers = [pool.submit(context.copy().run, take_jobs) for _ in range(threads - 1)]
     try:
         context.run(take_jobs)
@@ -143,7 +144,8 @@ def run_all(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
             helper.result()
     if errors:
         raise errors[min(errors)]
-    return results
+    # A cancelled helper stays in the pool's queue, so what it refers to must be left empty.
+    return [results.pop(at) for at in range(len(jobs))]
 
 
 def parts(count: int, seconds_each: float, largest: int = sys.maxsize) -> list[slice]:

@@ -27,6 +27,7 @@ TINY, FAR, NEGLIGIBLE_NEARNESS = 1e-30, 3e38, 1e-4  # the last one's fourth powe
 COARSEN = 1.5 * 2.0**30
 # Adding this to a float64 below 2**51 leaves it, rounded to an integer, in the low bits.
 ROUND = 1.5 * 2.0**52
+BIN_SHIFT = 45  # a distance's bits above these pick its bin, and the next 32 are summed there
 SPARE_BITS = 12  # of a mean, which rounding may have touched
 
 WEIGHT_LIMIT = 1e8  # negative lobes can drive weights away; they are held within this

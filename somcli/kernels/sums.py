@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from somcli.core.arrays import Array
-from somcli.kernels.layout import ROUND, SPARE_BITS, Nearest
+from somcli.kernels.layout import BIN_SHIFT, ROUND, SPARE_BITS, Nearest
 from somcli.kernels.loader import inline, kernel
 from somcli.kernels.loader.cpu import LANES
 from somcli.kernels.simd import (
@@ -117,9 +117,9 @@ def count_errors(
         node, second = found.node[i], found.second[i]
         if node >= 0:
             hits[node] += 1
-            word = min(max(words[i] - (base << 45), 0), (len(bins) << 45) - 1)
-            bins[word >> 45, 0] += 1
-            bins[word >> 45, 1] += word >> 13 & 0xFFFFFFFF
+            word = min(max(words[i] - (base << BIN_SHIFT), 0), (len(bins) << BIN_SHIFT) - 1)
+            bins[word >> BIN_SHIFT, 0] += 1
+            bins[word >> BIN_SHIFT, 1] += word >> BIN_SHIFT - 32 & 0xFFFFFFFF
             beside = second < 0
             for j in range(adjacent.shape[1]):
                 beside |= adjacent[node, j] == second

@@ -71,7 +71,10 @@ def train_runs(
             checkpoint.update(number, state)
             done = sum(run.done for run in list(checkpoint.states.values()))
             progress(done / plan.length / len(runs), _status(state, number, len(runs)))
-        return state._replace(weights=backend.memory.fetch(state.weights), refining=None)
+        if state.done == plan.length:  # it leaves the device, to make room for the next run
+            state = state._replace(weights=backend.memory.fetch(state.weights), refining=None)
+            checkpoint.states[number] = state
+        return state
 
     try:
         side_by_side = kind is OnlineLearner or _is_small(plan, data)

@@ -1,5 +1,6 @@
 """An epoch on the card. Rows stay there if they fit, and otherwise stream through."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -18,14 +19,18 @@ from somcli.core.arrays import Array, DeviceArray, Pick, block_rows, dense, span
 from somcli.core.metric import Metric
 from somcli.dataset.chunks import Chunk
 from somcli.dataset.dataset import Dataset
+from somcli.errors import InputError, option
 from somcli.kernels.layout import Taps
 from somcli.kernels.loader.cpu import LANES
 from somcli.lattice import Lattice
 
 Batch = list[tuple[Chunk, slice]]
 
-_RESIDENT_SHARE = 0.4  # of the card's free memory; the map and the search need the rest
-_BATCH_VALUES = 2**25  # one batch is copied while the one before it is searched
+_SHARE = (
+    0.4  # of the card's free memory for the rows, and as much for the map; the search has the rest
+)
+_MAP_COPIES = 7  # of the totals, at the height of an epoch
+_BATCH_BYTES = 2**27  # one batch is copied while the one before it is searched
 
 
 class CudaBackend(Backend):
@@ -34,16 +39,23 @@ class CudaBackend(Backend):
 
     def __init__(self, data: Dataset, metric: Metric, lattice: Lattice) -> None:
         super().__init__(data, metric, lattice)
+        self._budget = int(_SHARE * usable_bytes())
+        if (needed := 8 * _MAP_COPIES * math.prod(self.totals_shape)) > self._budget:
+            raise InputError(
+                f"This map needs about {needed / 1e9:,.1f} GB on the card, and may take "
+                f"{self._budget / 1e9:,.1f} GB. Choose a smaller one, or leave out {option('device')}."
+            )
         self._units = self.memory.place(self.units)
         self._bounds = self.memory.place(np.array([data.low, data.high]))
-        self._room = int(_RESIDENT_SHARE * usable_bytes()) // 4
-        self._batches = _batches(data, min(_BATCH_VALUES, self._room // 4) // self.features + 1)
+        self._batches = _batches(
+            data, min(_BATCH_BYTES, self._budget // 4) // 4 // self.features + 1
+        )
         self._resident: dict[int, tuple[DeviceArray, DeviceArray]] = {}
 
     def over(self, sample: Dataset) -> Backend:
         """The CPU gives the same weights, where the card has no room to refine."""
-        rows = sample.count * (2 * self.features + 2 * LANES)
-        fits = rows + self.nodes * LANES * (self.features + 1) < 2 * self._room
+        values = sample.count * 2 * (self.features + LANES) + self.nodes * LANES * self.features
+        fits = 4 * values < self._budget
         return (CudaBackend if fits else CpuBackend)(sample, self.metric, self.lattice)
 
     def _integer_totals(self, search: Any, numbers: Array | None) -> DeviceArray:
@@ -105,8 +117,8 @@ class CudaBackend(Backend):
         for at, batch in enumerate(self._batches):
             rows, weights = self._resident.get(at) or self._placed(batch)
             if (
-                sum(held.numel() for held, _ in self._resident.values()) + rows.numel()
-                <= self._room
+                sum(held.nbytes for held, _ in self._resident.values()) + rows.nbytes
+                <= self._budget
             ):
                 self._resident[at] = rows, weights
             if numbers is not None:  # never with weights

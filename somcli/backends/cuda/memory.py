@@ -13,19 +13,27 @@ from somcli.backends.cuda.card import INTERPRETED, card
 from somcli.backends.memory import Memory
 from somcli.core.arrays import Array, DeviceArray
 from somcli.core.threads import run_all
+from somcli.errors import InputError, option
 
 _INTERPRETER_MEMORY = 1 << 30
 
 
 class CardMemory(Memory):
     def empty(self, shape: tuple[int, ...], dtype: str) -> DeviceArray:
-        return torch.empty(shape, dtype=getattr(torch, dtype), device=card())
+        try:
+            return torch.empty(shape, dtype=getattr(torch, dtype), device=card())
+        except torch.OutOfMemoryError:
+            raise InputError(
+                "The card has run out of memory. Stop the other jobs on it, choose a smaller "
+                f"map, or leave out {option('device')}."
+            ) from None
 
     def place(self, array: Array | DeviceArray) -> DeviceArray:
         if not isinstance(array, np.ndarray):
             return array
-        # PyTorch takes no read-only array, though this one is only read.
-        return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(card(), copy=True)
+        suits_torch = array.flags.writeable and min(array.strides) >= 0
+        on_host = torch.from_numpy(array if suits_torch else array.copy())
+        return self.empty(array.shape, array.dtype.name).copy_(on_host)
 
     def fetch(self, array: DeviceArray | Array) -> Array:
         return array.cpu().numpy() if isinstance(array, torch.Tensor) else array

@@ -17,7 +17,7 @@ from somcli.kernels.layout import Nearest
 from somcli.lattice import Lattice
 
 _TILE = screen.TILE.value
-_MOST_LISTED = 128  # tiles for a row
+_MOST_LISTED = 256  # tiles for a row
 _memory = CardMemory()
 
 
@@ -65,7 +65,7 @@ class CudaSearch(Search):
 
     def _lay_out(self, nodes: DeviceArray, members: DeviceArray) -> None:
         is_angular, features = self._metric.is_angular, nodes.shape[1]
-        points, lack_direction = self._metric.directions(nodes) if is_angular else (nodes, members)
+        points, lack_direction = self._metric.directions(nodes) if is_angular else (nodes, None)
         step = min(max(triton.next_power_of_2(features), 16), 64)
         width = triton.cdiv(features, step) * step
         few = points[:: len(points) // 16 + 1].sort(0).values
@@ -82,7 +82,7 @@ class CudaSearch(Search):
             screen.lay_out,
             [(len(members), screen.TILE)],
             *(points, lack_direction, members, self._numbers, *self._frame, self._centres),
-            *(*self._laid_out, features, width, step, is_angular),
+            *(*self._laid_out, features, width, step),
         )
 
     def _packed(self, rows: DeviceArray) -> tuple[DeviceArray, ...]:
@@ -111,7 +111,7 @@ class CudaSearch(Search):
             screen.screen,
             [(count, screen.ROWS)],
             *(*self._packed(rows), *self._laid_out, *lists),
-            *(count, self._tiles, self._room, self._width, self._step, min(ranks, 3)),
+            *(count, self._tiles, self._room, self._width, self._step, ranks),
             fused=True,
         )
         return lists

@@ -8,6 +8,7 @@ from somcli.kernels import layout
 
 ROWS, COLUMNS, VALUES = block(32), tl.constexpr(32), block(256)
 _ROUND, _SPLIT = tl.constexpr(layout.ROUND), tl.constexpr(2.0**layout.SPARE_BITS + 1)
+_BIN_SHIFT = tl.constexpr(layout.BIN_SHIFT)
 
 
 @triton.jit
@@ -116,10 +117,10 @@ def count_errors(
     for j in range(most_adjacent):
         is_apart &= tl.load(adjacent + node * most_adjacent + j, mask=has_node, other=-1) != second
     word = tl.load(distances + row, mask=has_node, other=0).to(tl.int64, bitcast=True)
-    word = tl.maximum(word - (base.to(tl.int64) << 45), 0)
-    word = tl.minimum(word, (bin_count.to(tl.int64) << 45) - 1)
-    own, one = counts + 1 + node_count + 2 * (word >> 45), has_node.to(tl.int64)
+    word = tl.maximum(word - (base.to(tl.int64) << _BIN_SHIFT), 0)
+    word = tl.minimum(word, (bin_count.to(tl.int64) << _BIN_SHIFT) - 1)
+    own, one = counts + 1 + node_count + 2 * (word >> _BIN_SHIFT), has_node.to(tl.int64)
     tl.atomic_add(counts, tl.sum(is_apart.to(tl.int64)), sem="relaxed")
     tl.atomic_add(counts + 1 + node, one, mask=has_node, sem="relaxed")
     tl.atomic_add(own, one, mask=has_node, sem="relaxed")
-    tl.atomic_add(own + 1, (word >> 13) & 0xFFFFFFFF, mask=has_node, sem="relaxed")
+    tl.atomic_add(own + 1, (word >> _BIN_SHIFT - 32) & 0xFFFFFFFF, mask=has_node, sem="relaxed")

@@ -7,68 +7,83 @@ from somcli.backends.cuda.kernels.blocks import block, mine
 from somcli.backends.cuda.kernels.screen import INF, TILE, UNUSED
 from somcli.core.metric import FLAT
 from somcli.kernels import layout
+from somcli.kernels.loader import cpu
 
-ROWS = block(16)
+ROWS = block(8)
 _EUCLIDEAN, _MANHATTAN = tl.constexpr(layout.EUCLIDEAN), tl.constexpr(layout.MANHATTAN)
-_COSINE, _CORRELATION = tl.constexpr(layout.COSINE), tl.constexpr(layout.CORRELATION)
-_FLAT = tl.constexpr(FLAT)
+_CHEBYSHEV, _CORRELATION = tl.constexpr(layout.CHEBYSHEV), tl.constexpr(layout.CORRELATION)
+_FLAT, _LANES = tl.constexpr(FLAT), tl.constexpr(cpu.LANES)
+# What is summed over the features, with x the row's values and w the node's.
+_X, _W, _XX, _XW, _WW, _SQUARED_GAP, _GAP = map(tl.constexpr, range(7))
 
 
 @triton.jit
-def _pair(x_at: tl.tensor, w_at: tl.tensor, wanted: tl.tensor) -> tl.tensor:
-    """One feature of the rows and of their nodes, both 0 where a row lacks it, and where not."""
-    x = tl.load(x_at).to(tl.float64)[:, None]
-    return tl.where(x == x, x, 0), tl.load(w_at, mask=wanted & (x == x), other=0), x == x
-
-
-@triton.jit
-def _angles(
-    x_at: tl.tensor,
-    w_at: tl.tensor,
-    wanted: tl.tensor,
-    present: tl.tensor,
-    features: tl.tensor,
-    stride: tl.tensor,
-    CENTRED: tl.constexpr,
+def _term(
+    pairs: tl.tuple, k: tl.tensor, x_mean: tl.tensor, w_mean: tl.tensor, TERM: tl.constexpr
 ) -> tl.tensor:
-    """1 - cos or 1 - r over the present values, as `distance._angle` has it."""
-    x_mean, w_mean = tl.zeros([ROWS, 1], tl.float64), tl.zeros([ROWS, TILE], tl.float64)
-    if CENTRED:
+    """Of one feature, for pairs of a row and a node; 0 where the row lacks it."""
+    x_at, w_at, wanted, stride, _ = pairs
+    x = tl.load(x_at + k).to(tl.float64)[:, None]
+    w = tl.load(w_at + k * stride, mask=wanted, other=0)
+    if TERM == _SQUARED_GAP:
+        term = (x - w) * (x - w)
+    elif TERM == _GAP:
+        term = tl.abs(x - w)
+    elif TERM == _XX:
+        term = (x - x_mean) * (x - x_mean)
+    elif TERM == _XW:
+        term = (x - x_mean) * (w - w_mean)
+    elif TERM == _WW:
+        term = (w - w_mean) * (w - w_mean)
+    else:
+        term = x if TERM == _X else w
+    return tl.where(x == x, term, 0)
+
+
+@triton.jit
+def _sum(pairs: tl.tuple, x_mean: tl.tensor, w_mean: tl.tensor, TERM: tl.constexpr) -> tl.tensor:
+    """In the CPU's order, so that both break a tie alike: along 16 lanes, and those by halves."""
+    features, zero = pairs[4], tl.zeros([ROWS, TILE], tl.float64)
+    whole = zero
+    for a in range(2):
+        half = zero
+        for b in range(a, 4, 2):
+            quarter = zero
+            for c in range(b, 8, 4):
+                eighth = zero
+                for first in range(c, tl.minimum(features, _LANES), 8):
+                    lane = zero
+                    for k in tl.range(first, features, _LANES, loop_unroll_factor=2):
+                        lane += _term(pairs, k, x_mean, w_mean, TERM)
+                    eighth += lane
+                quarter += eighth
+            half += quarter
+        whole += half
+    return whole
+
+
+@triton.jit
+def _measures(pairs: tl.tuple, present: tl.tensor, METRIC: tl.constexpr) -> tl.tensor:
+    """As `distance.measure`, but inf for a row with no direction."""
+    features, zero = pairs[4], tl.zeros([ROWS, TILE], tl.float64)
+    x_mean, w_mean, measured = zero, zero, zero
+    if METRIC == _EUCLIDEAN:
+        measured = _sum(pairs, zero, zero, _SQUARED_GAP)
+    elif METRIC == _MANHATTAN:
+        measured = _sum(pairs, zero, zero, _GAP)
+    elif METRIC == _CHEBYSHEV:
         for k in range(features):
-            x, w, _ = _pair(x_at + k, w_at + k * stride, wanted)
-            x_mean, w_mean = x_mean + x, w_mean + w
-        x_mean, w_mean = x_mean / present[:, None], w_mean / present[:, None]
-    xx, xw = tl.zeros([ROWS, 1], tl.float64), tl.zeros([ROWS, TILE], tl.float64)
-    ww = tl.zeros([ROWS, TILE], tl.float64)
-    for k in range(features):
-        x, w, counts = _pair(x_at + k, w_at + k * stride, wanted)
-        a, b = tl.where(counts, x - x_mean, 0), tl.where(counts, w - w_mean, 0)
-        xx, xw, ww = xx + a * a, xw + a * b, ww + b * b
-    is_flat = ww <= w_mean * w_mean * features * _FLAT
-    angle = tl.maximum(1 - xw / tl.sqrt(tl.where(is_flat | (xx == 0), 1, xx * ww)), 0)
-    return tl.where(xx > 0, tl.where(is_flat, 1, angle), INF)
-
-
-@triton.jit
-def _norms(
-    x_at: tl.tensor,
-    w_at: tl.tensor,
-    wanted: tl.tensor,
-    features: tl.tensor,
-    stride: tl.tensor,
-    METRIC: tl.constexpr,
-) -> tl.tensor:
-    """As `distance.measure` has them."""
-    measured = tl.zeros([ROWS, TILE], tl.float64)
-    for k in tl.range(features, loop_unroll_factor=4):
-        x, w, _ = _pair(x_at + k, w_at + k * stride, wanted)
-        apart = x - w
-        if METRIC == _EUCLIDEAN:
-            measured += apart * apart
-        elif METRIC == _MANHATTAN:
-            measured += tl.abs(apart)
-        else:
-            measured = tl.maximum(measured, tl.abs(apart))
+            measured = tl.maximum(measured, _term(pairs, k, zero, zero, _GAP))
+    else:
+        if METRIC == _CORRELATION:
+            x_mean = _sum(pairs, zero, zero, _X) / present[:, None]
+            w_mean = _sum(pairs, zero, zero, _W) / present[:, None]
+        xx, ww = _sum(pairs, x_mean, w_mean, _XX), _sum(pairs, x_mean, w_mean, _WW)
+        is_flat = ww <= w_mean * _FLAT * w_mean * features
+        cosine = _sum(pairs, x_mean, w_mean, _XW) / tl.sqrt(
+            tl.where(is_flat | (xx == 0), 1, xx * ww)
+        )
+        measured = tl.where(xx > 0, tl.where(is_flat, 1, tl.maximum(1 - cosine, 0)), INF)
     return measured
 
 
@@ -124,20 +139,15 @@ def recheck(
     measures, nodes = tl.full([ROWS, RANKS], INF, tl.float64), tl.full([ROWS, RANKS], -1, tl.int32)
     for step in range(tl.max(tl.where(takes_all, tiles, entries))):
         at = row * room + entries - 1 - step  # the last entries are the likeliest to count
-        counts = step < entries
-        counts &= tl.load(listed_lowers + at, mask=counts, other=0) <= threshold
-        if tl.max((counts | takes_all).to(tl.int32)) > 0:
-            tile = tl.where(takes_all, step, tl.load(listed_tiles + at, mask=counts, other=0))
-            pairs = tl.where(takes_all, -1, tl.load(listed_pairs + at, mask=counts, other=0))
+        is_live = step < entries
+        is_live &= tl.load(listed_lowers + at, mask=is_live, other=0) <= threshold
+        if tl.max((is_live | takes_all).to(tl.int32)) > 0:
+            tile = tl.where(takes_all, step, tl.load(listed_tiles + at, mask=is_live, other=0))
+            bits = tl.where(takes_all, -1, tl.load(listed_pairs + at, mask=is_live, other=0))
             place = tile[:, None] * TILE + lane
             number = tl.load(numbers + place)
-            wanted = ((pairs[:, None] >> lane // 2) & 1 == 1) & (number != UNUSED)
-            if (METRIC == _COSINE) | (METRIC == _CORRELATION):
-                measured = _angles(
-                    x_at, columns + place, wanted, present, features, stride, METRIC == _CORRELATION
-                )
-            else:
-                measured = _norms(x_at, columns + place, wanted, features, stride, METRIC)
+            wanted = ((bits[:, None] >> lane // 2) & 1 == 1) & (number != UNUSED)
+            measured = _measures((x_at, columns + place, wanted, stride, features), present, METRIC)
             measured = tl.where(wanted, measured, INF)
             measures, nodes = _merged(measures, nodes, measured, number, RANKS)
     is_found = measures < INF

@@ -100,19 +100,19 @@ def find_pulls(
     on_ally = _multiply_add(sharp, on_allies[:, None], near * smoothing)
     pull = tl.where(is_own, 1, tl.where(is_ally, on_ally, sharp * on_rivals[:, None]))
 
-    counts = (home >= 0).to(tl.float32)
+    weight = (home >= 0).to(tl.float32)
     if WEIGHTED:
-        counts *= tl.load(row_weights + at, mask=exists, other=0)
-    tl.store(pulls + at[:, None] * _LANES + lane, pull * counts[:, None], mask=exists[:, None])
+        weight *= tl.load(row_weights + at, mask=exists, other=0)
+    tl.store(pulls + at[:, None] * _LANES + lane, pull * weight[:, None], mask=exists[:, None])
     tl.store(out_nodes + at, tl.where(home < 0, -1, tl.load(candidates + slots + own)), mask=exists)
     tl.store(out_squares + at, best, mask=exists)
     tl.store(out_gaps + at, second - best, mask=exists)
     is_apart = tl.max(tl.where(is_ally, near, 0), 1) < 1
     part, parts = errors + tl.program_id(0), tl.num_programs(0)
-    tl.store(part, tl.sum(_coarse(counts)))
-    tl.store(part + parts, tl.sum((counts * tl.sqrt_rn(best)).to(tl.float64)))
-    tl.store(part + 2 * parts, tl.sum(_coarse(tl.where(is_apart, counts, 0))))
-    tl.store(part + 3 * parts, tl.sum(_coarse(counts * share)))
+    tl.store(part, tl.sum(_coarse(weight)))
+    tl.store(part + parts, tl.sum((weight * tl.sqrt_rn(best)).to(tl.float64)))
+    tl.store(part + 2 * parts, tl.sum(_coarse(tl.where(is_apart, weight, 0))))
+    tl.store(part + 3 * parts, tl.sum(_coarse(weight * share)))
 
 
 @triton.jit(do_not_specialize=["slots", "features"])
@@ -172,10 +172,10 @@ def move_nodes(
     begin, end = tl.load(starts + node), tl.load(starts + node + 1)
     force, mass = tl.zeros([NODES, COLUMNS], tl.float32), tl.zeros([NODES, 1], tl.float32)
     for step in range(tl.max(end - begin)):
-        counts = begin + step < end
-        own = forces + tl.load(slots + begin + step, mask=counts, other=0) * (features + 1)
-        force += tl.load(own + k, mask=counts, other=0)
-        mass += tl.load(own + features, mask=counts, other=0)
+        exists = begin + step < end
+        own = forces + tl.load(slots + begin + step, mask=exists, other=0) * (features + 1)
+        force += tl.load(own + k, mask=exists, other=0)
+        mass += tl.load(own + features, mask=exists, other=0)
     weight, velocity = node * features + k, (nodes + node) * features + k
     w = tl.load(before + weight)
     for j in range(most_adjacent):

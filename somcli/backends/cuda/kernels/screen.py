@@ -52,7 +52,6 @@ def lay_out(
     features: tl.tensor,
     WIDTH: tl.constexpr,
     STEP: tl.constexpr,
-    ANGULAR: tl.constexpr,
 ) -> None:
     """Writes a tile of nodes as its centre and their offsets from it, both times -2.
 
@@ -71,7 +70,7 @@ def lay_out(
         tl.store(centres + tile * WIDTH + k, -2 * centre)
         halves = (-2 * offset).to(tl.float32).to(tl.float16)
         tl.store(offsets + place[:, None] * WIDTH + k[None, :], halves)
-    if ANGULAR:  # such a node lies at a right angle to every row
+    if lack_direction is not None:  # such a node lies at a right angle to every row
         unit = _gain(extent).to(tl.float64)
         size += tl.where(tl.load(lack_direction + node), unit * unit, 0)
     radius, longest = tl.sqrt(tl.max(spread)), tl.sqrt(tl.max(size))
@@ -152,46 +151,41 @@ def screen(
 ) -> None:
     """Lists each tile whose least lower bound is within the row's threshold so far.
 
-    The threshold bounds the row's RANKS best scores from above. An entry holds the tile, that lower
-    bound, and a bit for each pair of lanes of which one is within the threshold. The lists are
-    (rows, room), and a row that cannot be screened counts as having overflowed its own.
+    Lanes fall into RANKS classes, and the threshold is the greatest of their least upper bounds,
+    so that RANKS nodes lie within it. An entry holds the tile, its lower bound, and a bit for each
+    pair of lanes of which one is within the threshold. The lists are (rows, room), and a row that
+    cannot be screened counts as having overflowed its own.
     """
     row, lane, k = mine(ROWS), tl.arange(0, TILE), tl.arange(0, STEP)
     exists, bit = row < count, (1 << tl.arange(0, TILE // 2))[None, :]
-    row_at, node_at = (
-        halves + row[:, None] * WIDTH + k[None, :],
-        offsets + lane[None, :] * WIDTH + k[:, None],
-    )
-    start, length = (
-        tl.load(row_at, mask=exists[:, None], other=0),
-        tl.load(lengths + row, mask=exists, other=INF),
-    )
-    best, threshold = tl.full([ROWS], INF, tl.float32), tl.full([ROWS], INF, tl.float32)
-    entries, central_at = tl.where(length < INF, 0, room + 1), central + row
-    for tile in range(tiles):
-        score = tl.dot(start, tl.load(node_at))
-        for first in range(STEP, WIDTH, STEP):
-            part = tl.load(row_at + first, mask=exists[:, None], other=0)
-            score = tl.dot(part, tl.load(node_at + first), score)
-        score = score * (length / _RANGE)[:, None] + tl.load(sizes + tile * TILE + lane)[None, :]
-        by_pairs = tl.min(tl.reshape(score, [ROWS, TILE // 2, 2]), 2)
-        shared = tl.load(central_at, mask=exists, other=0)
-        error = length * tl.load(errors + 2 * tile) + tl.load(errors + 2 * tile + 1)
-        least = tl.min(by_pairs, 1) + shared
-        if RANKS == 1:
-            threshold = tl.minimum(threshold, least + error)
-        elif RANKS == 2:
-            threshold = tl.minimum(threshold, tl.maximum(best, least + error))
-            best = tl.minimum(best, least + error)
-        else:  # half of a tile lies within the greatest of these
-            threshold = tl.minimum(threshold, tl.max(by_pairs, 1) + shared + error)
-        pairs = tl.sum(tl.where(by_pairs > (threshold - shared + error)[:, None], 0, bit), 1)
-        could_win, at = least - error <= threshold, row * room + entries
-        fits = could_win & (entries < room)
-        tl.store(listed_tiles + at, tile, mask=fits)
-        tl.store(listed_lowers + at, least - error, mask=fits)
-        tl.store(listed_pairs + at, pairs, mask=fits)
-        entries += could_win.to(tl.int32)
-        node_at, central_at = node_at + TILE * WIDTH, central_at + count
+    row_at = halves + row[:, None] * WIDTH + k[None, :]
+    start = tl.load(row_at, mask=exists[:, None], other=0)
+    length = tl.load(lengths + row, mask=exists, other=INF)
+    lowest, entries = tl.full([ROWS, RANKS], INF, tl.float32), tl.where(length < INF, 0, room + 1)
+    # The threshold for many nodes falls slowly, so a first turn only finds it.
+    for turns_left in tl.static_range(1 if RANKS > 2 else 0, -1, -1):
+        node_at, central_at = offsets + lane[None, :] * WIDTH + k[:, None], central + row
+        for tile in range(tiles):
+            score = tl.dot(start, tl.load(node_at))
+            for first in range(STEP, WIDTH, STEP):
+                part = tl.load(row_at + first, mask=exists[:, None], other=0)
+                score = tl.dot(part, tl.load(node_at + first), score)
+            score = (
+                score * (length / _RANGE)[:, None] + tl.load(sizes + tile * TILE + lane)[None, :]
+            )
+            by_pairs = tl.min(tl.reshape(score, [ROWS, TILE // 2, 2]), 2)
+            by_classes = tl.min(tl.reshape(by_pairs, [ROWS, TILE // 2 // RANKS, RANKS]), 1)
+            shared = tl.load(central_at, mask=exists, other=0)
+            error = length * tl.load(errors + 2 * tile) + tl.load(errors + 2 * tile + 1)
+            lowest = tl.minimum(lowest, by_classes + shared[:, None] + error[:, None])
+            if turns_left == 0:
+                threshold, lower = tl.max(lowest, 1), tl.min(by_classes, 1) + shared - error
+                is_beyond = by_pairs > (threshold - shared + error)[:, None]
+                at, fits = row * room + entries, (lower <= threshold) & (entries < room)
+                tl.store(listed_tiles + at, tile, mask=fits)
+                tl.store(listed_lowers + at, lower, mask=fits)
+                tl.store(listed_pairs + at, tl.sum(tl.where(is_beyond, 0, bit), 1), mask=fits)
+                entries += (lower <= threshold).to(tl.int32)
+            node_at, central_at = node_at + TILE * WIDTH, central_at + count
     tl.store(listed + row, entries, mask=exists)
-    tl.store(thresholds + row, threshold, mask=exists)
+    tl.store(thresholds + row, tl.max(lowest, 1), mask=exists)

@@ -9,7 +9,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map
 from triton.runtime.interpreter import InterpreterBuilder
 
-from somcli.backends.cuda import backend, card, local_search, search
+from somcli.backends.cuda import backend, card, local_search, screen, search
 from somcli.backends.cuda.memory import CardMemory
 
 NEEDS_THE_HOST = {"numpy", "tolist", "item", "nonzero", "__array__", "__bool__", "__int__"}
@@ -47,7 +47,7 @@ class PretendCard:
 
         for name, method in {"empty": littered, "place": placed, "fetch": fetched}.items():
             monkeypatch.setattr(CardMemory, name, method)
-        for module in backend, local_search, search:
+        for module in backend, local_search, screen, search:
             monkeypatch.setattr(module, "launch", self._launch)
         for name, places in {
             "masked_load": (0, 1),

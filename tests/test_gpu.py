@@ -75,7 +75,7 @@ def test_the_search_equals_the_reference(kind, metric, gpu, rng):
 @needs_triton
 @pytest.mark.parametrize(("metric", "room"), [("euclidean", 2), ("cosine", 128), ("chebyshev", 0)])
 def test_the_few_nearest_are_exact_though_lists_overflow(metric, room, gpu, rng, monkeypatch):
-    monkeypatch.setattr("somcli.backends.cuda.search._MOST_LISTED", room)
+    monkeypatch.setattr("somcli.backends.cuda.screen._MOST_LISTED", room)
     monkeypatch.setattr("somcli.backends.cuda.search.usable_bytes", lambda: 40_000)
     rows, weights = blobs(rng, 90, 3, gaps=0.02), blobs(rng, 330, 3)
     search = search_for("cuda")(weights, Metric(metric), 0)
@@ -101,7 +101,9 @@ def test_ties_in_discrete_data_are_broken_as_on_the_cpu(metric, gpu, rng):
 def test_the_screen_leaves_few_nodes_to_recheck(ranks, most, pretended, rng):
     rows, weights = rng.normal(size=(100, 30)).astype(np.float32), rng.normal(size=(1280, 30))
     search, memory = search_for("cuda")(weights, Metric.EUCLIDEAN, 0), backend_for("cuda").memory
-    count, threshold, _, lowers, pairs = map(memory.fetch, search._lists(memory.place(rows), ranks))
+    count, threshold, _, lowers, pairs = map(
+        memory.fetch, search._screen.lists(memory.place(rows), ranks)
+    )
     is_live = (np.arange(20) < count[:, None]) & (lowers <= threshold[:, None])
     assert np.bitwise_count(pairs[is_live].view(np.uint32)).sum() / len(rows) < most
 
@@ -190,7 +192,7 @@ def test_weights_and_sums_stay_on_the_card(training, pretended, brief, rng):
     with pytest.raises(KeyboardInterrupt):
         somcli.train(rows, config, device="cuda", progress=note)
     launches, largest = np.array(epochs[1:]).T
-    assert launches.max() <= 11
+    assert launches.max() <= 13
     assert np.sum(largest >= 36 * 17 * 8) == (0 if training else 1)  # where refinement takes over
 
 
@@ -230,14 +232,14 @@ def test_the_kernels_compile_and_round_as_the_cpu_does(pretended, brief, rng, mo
     last = {(launch[1], launch[2][0]): launch for launch in pretended.launches}
     done = subprocess.run(
         [sys.executable, "-m", "tests.compile_for_card", "90"],
-        input=pickle.dumps([*last.values(), pretended.launches[-1]]),
+        input=pickle.dumps([*last.values(), *pretended.launches[-2:]]),
         env=os.environ | {"TRITON_INTERPRET": "0"},
         cwd=ROOT,
         capture_output=True,
     )
     assert done.returncode == 0, done.stderr.decode()
     kernels = pickle.loads(done.stdout)
-    assert len(dict(kernels)) == 11
+    assert len(dict(kernels)) == 12
     for name, code in kernels:
         assert ("mma" in code) == (name == "screen")
         if name not in ("lay_out", "pack_rows", "screen"):

@@ -12,7 +12,7 @@ from somcli.backends.cpu.backend import CpuBackend
 from somcli.backends.cuda.card import launch, wait
 from somcli.backends.cuda.kernels import epoch
 from somcli.backends.cuda.local_search import CudaLocalSearch
-from somcli.backends.cuda.memory import CardMemory, usable_bytes
+from somcli.backends.cuda.memory import MEMORY, CardMemory, usable_bytes
 from somcli.backends.cuda.search import CudaSearch
 from somcli.backends.map_errors import MapErrors
 from somcli.core.arrays import Array, DeviceArray, Pick, block_rows, dense, spans
@@ -34,7 +34,7 @@ _BATCH_BYTES = 2**27  # one batch is copied while the one before it is searched
 
 
 class CudaBackend(Backend):
-    memory: CardMemory = CardMemory()
+    memory: CardMemory = MEMORY
     search_type, local_search_type = CudaSearch, CudaLocalSearch
 
     def __init__(self, data: Dataset, metric: Metric, lattice: Lattice) -> None:
@@ -43,7 +43,7 @@ class CudaBackend(Backend):
         if (needed := 8 * _MAP_COPIES * math.prod(self.totals_shape)) > self._budget:
             raise InputError(
                 f"This map needs about {needed / 1e9:,.1f} GB on the card, and may take "
-                f"{self._budget / 1e9:,.1f} GB. Choose a smaller one, or leave out {option('device')}."
+                f"{self._budget / 1e9:,.1f}. Choose a smaller one, or leave out {option('device')}."
             )
         self._units = self.memory.place(self.units)
         self._bounds = self.memory.place(np.array([data.low, data.high]))

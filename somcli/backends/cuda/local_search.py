@@ -6,7 +6,7 @@ import triton
 
 from somcli.backends.cuda.card import launch
 from somcli.backends.cuda.kernels import refine
-from somcli.backends.cuda.memory import CardMemory
+from somcli.backends.cuda.memory import MEMORY
 from somcli.backends.cuda.search import CudaSearch
 from somcli.backends.local_search import LocalSearch
 from somcli.core.arrays import Array, DeviceArray
@@ -17,7 +17,7 @@ from somcli.lattice import Lattice
 
 
 class CudaLocalSearch(LocalSearch):
-    memory, search_type = CardMemory(), CudaSearch
+    memory, search_type = MEMORY, CudaSearch
 
     def __init__(
         self, rows: Array, row_weights: Array, metric: Metric, lattice: Lattice, *, missing: bool

@@ -60,6 +60,9 @@ class CardMemory(Memory):
         return rows
 
 
+MEMORY = CardMemory()
+
+
 def _copying() -> AbstractContextManager[Any]:
     """A stream apart from that of the kernels."""
     if INTERPRETED:

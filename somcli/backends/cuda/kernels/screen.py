@@ -7,11 +7,11 @@ import triton
 import triton.language as tl
 
 from somcli.backends.cuda.kernels.blocks import block, mine
+from somcli.backends.cuda.kernels.distance import INF
 from somcli.kernels.layout import FLOAT32_ERROR
 
 ROWS, TILE = block(128), tl.constexpr(64)
 UNUSED = tl.constexpr(2**31 - 1)  # the number of a tile's padding
-INF = tl.constexpr(float("inf"))
 _RANGE = tl.constexpr(2.0**10)  # rows and nodes are scaled to this, well inside float16
 _HALF_ERROR, _HALF_FLOOR = tl.constexpr(2.0**-11), tl.constexpr(2.0**-25)
 _FLOAT_ERROR = tl.constexpr(FLOAT32_ERROR)

@@ -1,12 +1,14 @@
 """Every option beside exhaustive Euclidean search on a rectangular map of the same size."""
 
 import math
+from collections import defaultdict
+from functools import partial
 from unittest import mock
 
 import numpy as np
 
 import somcli
-from benchmarks.common import best_of, rows_of, setting, table
+from benchmarks.common import best_of, ratios_line, rows_of, setting, table
 from benchmarks.workloads import WORKLOADS, Workload, generate
 from somcli.backends import base
 from somcli.core.threads import thread_count
@@ -14,14 +16,17 @@ from somcli.core.threads import thread_count
 
 def _seconds(rows, config):
     """The whole training, and its share that went on smoothing."""
-    smoothing, smooth = [], base.smooth
+    smoothing = []
 
-    def timed(*arguments, **options):
-        seconds, result = best_of(lambda: smooth(*arguments, **options), 1)
-        smoothing.append(seconds)
-        return result
+    def timed(smooth):
+        def smoothed(*arguments, **options):
+            seconds, result = best_of(lambda: smooth(*arguments, **options), 1)
+            smoothing.append(seconds)
+            return result
 
-    with mock.patch.object(base, "smooth", timed):
+        return smoothed
+
+    with mock.patch.multiple(base, smooth=timed(base.smooth), by_axes=timed(base.by_axes)):
         seconds, _ = best_of(lambda: (smoothing.clear(), somcli.train(rows, config)), 3, 4)
     return seconds, sum(smoothing) / seconds
 
@@ -104,13 +109,17 @@ def sizes():
 
 def threads():
     counts = [count for count in (1, 2, 4, 8, 16, 32, 64) if count <= thread_count()]
-    row = table("Seconds by threads, `sampling: all`", "Data", *counts)
+    row = table("Times the speed of one thread", "Work", *(f"{n} threads" for n in counts[1:]))
+    gains = defaultdict(list)
     for name, workload in WORKLOADS.items():
-        rows, config = rows_of(name), setting(workload.grid, sampling="all")
-        row(
-            name,
-            *(
-                best_of(lambda r=rows, c=config, t=t: somcli.train(r, c, threads=t), 3, 3)[0]
-                for t in counts
-            ),
-        )
+        rows, default = rows_of(name), {"map": {"size": list(workload.grid)}}
+        works = {
+            "Default training": partial(somcli.train, rows, default),
+            "`sampling: all`": partial(somcli.train, rows, setting(workload.grid, sampling="all")),
+            "`map`": partial(somcli.train(rows, default).map, rows),
+        }
+        for title, work in works.items():
+            one, *more = (best_of(partial(work, threads=count), 5, 3)[0] for count in counts)
+            gains[title].append(one / np.array(more))
+    for title, each in gains.items():
+        row(title, *map(ratios_line, np.transpose(each)))

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 
 import numpy as np
 
@@ -16,18 +17,36 @@ from benchmarks.common import (
     setting,
     table,
 )
-from benchmarks.workloads import LARGE_WORKLOADS, WORKLOADS
+from benchmarks.workloads import LARGE_WORKLOADS, WORKLOADS, Workload, generate
 
 
 def main():
+    import fastersom
     import torch
 
-    row = table(
-        f"Batch training on one {torch.cuda.get_device_name()}, seconds",
-        *("Workload", "fastersom", "somcli GPU", "Ratio", "somcli CPU", "Same weights"),
-    )
+    card = torch.cuda.get_device_name()
+    columns = "fastersom, s", "somcli, s", "Ratio", "On the CPU, s", "Same weights"
+    row = table(f"Ten epochs over every row, on one {card}", "Workload", *columns)
     for name, workload in (WORKLOADS | {"atlas": LARGE_WORKLOADS["atlas"]}).items():
-        row(name, *_compare(rows_of(name), workload.grid))
+        config, peer = setting(workload.grid, sampling="all"), partial(fastersom_for, workload.grid)
+        row(name, *_compare(rows_of(name), config, peer))
+    row = table("Both on their defaults", "Workload", *columns)
+    for name, workload in WORKLOADS.items():
+        config, peer = (
+            {"map": {"size": list(workload.grid)}},
+            partial(fastersom.SOM, *workload.grid),
+        )
+        row(name, *_compare(rows_of(name), config, peer))
+
+    row = table("Large jobs", "Job", "Seconds")
+    uniform = setting((64, 64), sampling="all")
+    uniform["map"]["topology"] = "hexagonal"
+    rows = generate(Workload(10_000_000, 50, (64, 64), 0))
+    row("1e7 x 50 uniform, 64 x 64 hexagonal, ten full epochs", _on_card(rows, uniform)[0])
+    row(
+        "atlas on 1,024 x 1,024, defaults",
+        _on_card(rows_of("atlas"), {"map": {"size": [1024, 1024]}})[0],
+    )
 
     config = setting(LARGE_WORKLOADS["atlas"].grid, sampling="all")
     config["input"]["path"] = "atlas.npy"
@@ -36,10 +55,16 @@ def main():
     print(f"\nThe whole command on atlas: {seconds:.1f} s")
 
 
-def _compare(rows, grid):
-    config = setting(grid, sampling="all")
-    ours, model = best_of(lambda: somcli.train(rows, config, device="cuda"), 6, 20)
-    theirs, _ = best_of(lambda: fastersom_for(grid, "cuda").fit(rows), 6)
+def _on_card(rows, config):
+    """The first run compiles, so there are always two."""
+    train = partial(somcli.train, rows, config, device="cuda")
+    train()
+    return best_of(train, 5, 10)
+
+
+def _compare(rows, config, peer):
+    ours, model = _on_card(rows, config)
+    theirs, _ = best_of(lambda: peer(device="cuda").fit(rows), 6)
     cpu, same = best_of(lambda: somcli.train(rows, config), 3)
     return theirs, ours, f"{theirs / ours:.2f}x", cpu, np.array_equal(model.weights, same.weights)
 

@@ -7,7 +7,7 @@ pointer would seldom crash, and fresh memory would often hold zeros.
 import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
-from triton.runtime.interpreter import InterpreterBuilder
+from triton.runtime.interpreter import InterpretedFunction, InterpreterBuilder
 
 from somcli.backends.cuda import backend, card, local_search, screen, search
 from somcli.backends.cuda.memory import CardMemory
@@ -47,6 +47,16 @@ class PretendCard:
 
         for name, method in {"empty": littered, "place": placed, "fetch": fetched}.items():
             monkeypatch.setattr(CardMemory, name, method)
+        call = InterpretedFunction.__call__
+
+        def called(function, *given, **named):
+            """Every call would patch Triton's language again, which is half of the time."""
+            if (module := function.fn.__module__) in self._patched:
+                return function.rewrite()(*given, **named)
+            self._patched.add(module)
+            return call(function, *given, **named)
+
+        monkeypatch.setattr(InterpretedFunction, "__call__", called)
         for module in backend, local_search, screen, search:
             monkeypatch.setattr(module, "launch", self._launch)
         for name, places in {
@@ -76,6 +86,7 @@ class PretendCard:
         )
         kinds = [given.dtype if torch.is_tensor(given) else given for given in arguments]
         self.launches.append((kernel.fn.__module__, kernel.fn.__name__, kinds, fused))
+        self._patched = set()
         card.launch(kernel, work, *arguments, fused=fused)
 
     def _checked(self, access, pointers, mask):

@@ -145,9 +145,9 @@ def test_default_training_resumes_on_the_card(gpu, brief, rng, tmp_path):
         if share > 0.6:
             raise KeyboardInterrupt
 
-    rows = blobs(rng, 60, 2)
+    rows = blobs(rng, 60, 17)
     rows[0] = 0
-    config = {"map": {"size": [2, 3]}, "training": {"metric": "cosine"}}
+    config = {"map": {"size": [2, 3]}, "training": {"metric": "correlation"}}
     job = {"device": "cuda", "checkpoint": tmp_path / "state"}
     with pytest.raises(KeyboardInterrupt):
         somcli.train(rows, config, progress=stop, **job)
@@ -226,7 +226,9 @@ def test_the_kernels_compile_and_round_as_the_cpu_does(pretended, brief, rng, mo
     """The interpreter is laxer than the compiler, and knows nothing of its approximations."""
     monkeypatch.setattr("somcli.training.effort._LEAST_EPOCHS", 1)
     monkeypatch.setattr("somcli.training.effort._VISITS_A_ROW", 1)
-    somcli.train(blobs(rng, 9, 2), {"map": {"size": [2, 2]}}, device="cuda")
+    for metric in "cosine", "euclidean":
+        config = {"map": {"size": [2, 2]}, "training": {"metric": metric}}
+        somcli.train(blobs(rng, 9, 2), config, device="cuda")
     rows = blobs(rng, 9, 70).astype(np.float32)
     search_for("cuda")(rows, Metric.CORRELATION, 0).find_few(rows, 8)
     last = {(launch[1], launch[2][0]): launch for launch in pretended.launches}
@@ -239,7 +241,7 @@ def test_the_kernels_compile_and_round_as_the_cpu_does(pretended, brief, rng, mo
     )
     assert done.returncode == 0, done.stderr.decode()
     kernels = pickle.loads(done.stdout)
-    assert len(dict(kernels)) == 12
+    assert len(dict(kernels)) == 13
     for name, code in kernels:
         assert ("mma" in code) == (name == "screen")
         if name not in ("lay_out", "pack_rows", "screen"):

@@ -109,6 +109,10 @@ class LocalSearch(ABC):
         """`before` and the result are (2, nodes, features): the weights and their velocities."""
 
     @abstractmethod
+    def to_directions(self, weights: DeviceArray) -> None:
+        """Makes them unit vectors again, for an angular metric."""
+
+    @abstractmethod
     def _group(self, nodes: DeviceArray) -> Grouped: ...
 
     @abstractmethod

@@ -196,6 +196,14 @@ def direction(row: Array, centred: bool, origin: Array, gain: float, out: Array)
 
 
 @kernel
+def to_directions(points: Array, centred: bool, zeros: Array) -> None:
+    """Each of the float32 points becomes its unit vector, or 0 if it has no direction."""
+    for i in range(len(points)):
+        if not direction(points[i], centred, zeros, 1.0, points[i]):
+            points[i, :] = 0
+
+
+@kernel
 def unit_over_present(row: Array, centred: bool, unit: Array, mask: Array) -> None:
     """The row's direction over the root of its count of values; and 1 / count where it has one."""
     mean, count, squares = _means(row, row)[0] if centred else 0.0, count_present(row), splat(0.0)

@@ -64,8 +64,8 @@ class RefiningLearner(BatchLearner):
         homes = now.homes if epoch and (epoch + 1) % _REGROUP_EVERY else local.nearest()
         if epoch in _RESCUES:
             self._rescue(now.motion[0], motion, homes)
-        if self._metric.is_angular:  # on the host, so that every device rounds alike
-            motion[0] = self._place(self._metric.points(self._fetch(motion[0])))
+        if self._metric.is_angular:
+            local.to_directions(motion[0])
         distance = errors.quantization / self._gain
         distance = distance**2 / 2 if self._metric.is_angular else distance
         entry = Epoch(stop, self._radii[-1], math.nan, len(homes), distance, errors.topographic)
@@ -105,10 +105,8 @@ class RefiningLearner(BatchLearner):
         chosen, spares = _spares_for(groups, self._plan.lattice.adjacent)
         if len(chosen):
             members = [groups.members[at] for at in chosen]
-            motion[0, place(spares)] = weights[place(groups.owners[chosen])] + place(
-                groups.shifts[chosen]
-            )
-            motion[1, place(spares)] = 0
+            owners, shifts = place(groups.owners[chosen]), place(groups.shifts[chosen])
+            motion[0, place(spares)], motion[1, place(spares)] = weights[owners] + shifts, 0
             homes[place(np.concatenate(members))] = place(spares.repeat(list(map(len, members))))
 
     def _restored(self, points: DeviceArray, earlier: DeviceArray) -> Array:

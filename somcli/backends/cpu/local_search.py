@@ -10,7 +10,8 @@ from somcli.backends.local_search import LocalSearch
 from somcli.backends.memory import Memory
 from somcli.core.arrays import Array
 from somcli.core.metric import Metric
-from somcli.core.threads import parts, run_all
+from somcli.core.threads import SECONDS_A_VALUE, parts, run_all
+from somcli.kernels import distance
 from somcli.kernels.layout import Forces, Grouped, Strengths, Stride, aligned
 from somcli.kernels.loader.cpu import LANES
 from somcli.kernels.refine import find_forces, move_nodes, sort_by_key
@@ -77,3 +78,10 @@ class CpuLocalSearch(LocalSearch):
 
         run_all(move, parts(self._nodes, (width + 2 * LANES) * _SECONDS_A_MOVE))
         return after
+
+    def to_directions(self, weights: Array) -> None:
+        zeros, centred = np.zeros(weights.shape[1], np.float32), self._metric.is_centred
+        run_all(
+            lambda nodes: distance.to_directions(weights[nodes], centred, zeros),
+            parts(self._nodes, 2 * (len(zeros) + LANES) * SECONDS_A_VALUE),
+        )

@@ -92,12 +92,10 @@ class CpuSearch(Search):
         (count, features), nodes = rows.shape, len(self.weights)
         self.prepare(sparse=not isinstance(rows, np.ndarray))
         if not isinstance(rows, np.ndarray) and self.metric.takes_sparse_rows:
-            features = 8 * len(rows.data) // max(count, 1)
-        each = (
-            nodes * (features + 8) * _SECONDS_A_WEIGHT
-            + wanted * (features + 32) * _SECONDS_A_FEATURE
-        )
-        return parts(count, each, 2 * block_rows(features))
+            return parts(count, 8 * nodes * len(rows.data) / max(count, 1) * _SECONDS_A_WEIGHT)
+        screening = nodes * (features + 8) * _SECONDS_A_WEIGHT
+        measuring = wanted * (features + 32) * _SECONDS_A_FEATURE
+        return parts(count, screening + measuring, 2 * block_rows(features))
 
     def _screen_few(
         self, rows: Array, status: Array, nodes: Array, distances: Array, *, missing: bool

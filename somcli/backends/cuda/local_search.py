@@ -5,7 +5,7 @@ import torch
 import triton
 
 from somcli.backends.cuda.card import launch
-from somcli.backends.cuda.kernels import refine
+from somcli.backends.cuda.kernels import distance, refine
 from somcli.backends.cuda.memory import MEMORY
 from somcli.backends.cuda.search import CudaSearch
 from somcli.backends.local_search import LocalSearch
@@ -67,3 +67,7 @@ class CudaLocalSearch(LocalSearch):
             *(self._nodes, features, self._adjacent.shape[1], *stride),
         )
         return after
+
+    def to_directions(self, weights: DeviceArray) -> None:
+        work, old = [(self._nodes, distance.POINTS)], weights.clone()
+        launch(distance.to_directions, work, old, weights, *old.shape, self._metric.is_centred)

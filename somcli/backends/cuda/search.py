@@ -42,37 +42,20 @@ class CudaSearch(Search):
 
     def find_on_card(self, rows: DeviceArray, ranks: int) -> tuple[DeviceArray, DeviceArray]:
         """(ranks, rows) of nodes and of distances. `ranks` is a power of two."""
-        (count, features), screen = rows.shape, self._screen
+        count, screen = len(rows), self._screen
         nodes, distances = (MEMORY.empty((ranks, count), kind) for kind in ("int32", "float64"))
         at_once = usable_bytes() // _SHARE // (screen.bytes_a_row if screen else 1) + 1
         for span in spans(count, at_once):
-            some, listed = rows[span], None
-            work, arrays = (
-                [(len(some), nearest.ROWS)],
-                (some, self._weights, nodes[:, span], distances[:, span]),
-            )
-            sizes = len(some), features, count, screen.room if screen else 0
-            if screen:
-                listed, *lists = screen.lists(some, ranks)
-                launch(
-                    nearest.among_listed,
-                    work,
-                    *arrays,
-                    screen.tiles.numbers,
-                    listed,
-                    *lists,
-                    *sizes,
-                    self._metric.code,
-                    ranks,
-                )
-            launch(
-                nearest.among_all,
-                work,
-                *arrays,
-                listed,
-                *sizes,
-                len(self._weights),
-                self._metric.code,
-                ranks,
-            )
+            self._find_into(rows[span], nodes[:, span], distances[:, span])
         return nodes, distances
+
+    def _find_into(self, rows: DeviceArray, nodes: DeviceArray, distances: DeviceArray) -> None:
+        work, screen, listed = [(len(rows), nearest.ROWS)], self._screen, None
+        arrays = rows, self._weights, nodes, distances
+        sizes = *rows.shape, nodes.stride(0), screen.room if screen else 0
+        rule = self._metric.code, len(nodes)
+        if screen:
+            listed, *lists = screen.lists(rows, len(nodes))
+            numbers = screen.tiles.numbers
+            launch(nearest.among_listed, work, *arrays, numbers, listed, *lists, *sizes, *rule)
+        launch(nearest.among_all, work, *arrays, listed, *sizes, len(self._weights), *rule)

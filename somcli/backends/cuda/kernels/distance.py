@@ -7,10 +7,12 @@ first feature of each.
 import triton
 import triton.language as tl
 
+from somcli.backends.cuda.kernels.blocks import block, mine
 from somcli.core.metric import FLAT
 from somcli.kernels import layout
 from somcli.kernels.loader import cpu
 
+POINTS = block(8)
 INF = tl.constexpr(float("inf"))
 _EUCLIDEAN, _MANHATTAN = tl.constexpr(layout.EUCLIDEAN), tl.constexpr(layout.MANHATTAN)
 _COSINE, _CORRELATION = tl.constexpr(layout.COSINE), tl.constexpr(layout.CORRELATION)
@@ -98,3 +100,33 @@ def distance_of(
     if METRIC == _EUCLIDEAN:
         measured = tl.sqrt(measured)
     return measured
+
+
+@triton.jit(do_not_specialize=["count", "features"])
+def to_directions(
+    points: tl.tensor, out: tl.tensor, count: tl.tensor, features: tl.tensor, CENTRED: tl.constexpr
+) -> None:
+    """As its namesake on the CPU, but not in place, as other threads may still be reading."""
+    point = mine(POINTS)[:, None, None]
+    starts = points + tl.minimum(point, count - 1) * features
+    sums, squares = (
+        tl.zeros([POINTS, 1, _LANES], tl.float64),
+        tl.zeros([POINTS, 1, _LANES], tl.float64),
+    )
+    if CENTRED:
+        for first in range(0, features, _LANES):
+            x = _values(starts, first, features)
+            sums += tl.where(x == x, x, 0)
+    mean = _total(sums) / features
+    for first in range(0, features, _LANES):
+        x = _values(starts, first, features)
+        squares += tl.where(x == x, (x - mean) * (x - mean), 0)
+    size = _total(squares)
+    for first in range(0, features, _LANES):
+        k = first + tl.arange(0, _LANES)[None, None, :]
+        unit = tl.where(
+            size > 0, (_values(starts, first, features) - mean) * (1 / tl.sqrt(size)), 0
+        )
+        tl.store(
+            out + point * features + k, unit.to(tl.float32), mask=(point < count) & (k < features)
+        )

@@ -38,15 +38,11 @@ _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 _team: ContextVar[_Team | None] = ContextVar("team", default=None)  # inside a job
 
 
-def most_threads() -> int:
-    return _limit.get() or usable_cpus()
-
-
 def thread_count() -> int:
     """Inside a job it is 1, unless the jobs are too few to keep every thread evenly busy."""
     if team := _team.get():
         return min(math.ceil(2 * team.threads / max(len(team.jobs), 1)), team.threads)
-    return most_threads()
+    return _limit.get() or usable_cpus()
 
 
 @contextmanager

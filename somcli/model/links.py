@@ -12,6 +12,7 @@ _REACH = 8.0  # times a node's own squared spread, over which a link fades
 _BY_RANK, _TOTAL = 0.3, 1.8  # the power of the rank that weakens a link, and a row's most
 _FLAT = 11  # in a plane, the ratio of a row's squared distances to its fourth and first nodes
 _PRIOR_ROWS = 5  # with the mean spread, which steady that of a node with few
+_SORTED_AT_ONCE = 2**17  # links, by each thread
 _SECONDS_TO_SUM = 2e-8  # for each link
 
 
@@ -53,16 +54,22 @@ def summed(starts: Array, ends: Array, strength: Array, rows: float) -> Links:
     """`starts` is broadcast to the shape of the other two."""
     count = int(max(starts.max(initial=0), ends.max(initial=0))) + 1
 
-    def pair_keys(some: slice) -> Array:
-        a, b = starts[some], ends[some]
-        return np.minimum(a, b).astype(np.int64) * count + np.maximum(a, b)
+    each = ends.size / count
+    cut = parts(count, each * _SECONDS_TO_SUM, int(_SORTED_AT_ONCE / (each + 1)) + 1)
 
-    every, strength = in_parts(pair_keys, ends.shape, 8, np.int64).ravel(), strength.ravel()
+    def part_of(some: slice) -> Array:
+        return np.minimum(starts[some], ends[some]) // cut[0].stop
 
-    def from_nodes(some: slice) -> tuple[Array, Array]:
-        own = np.flatnonzero((every >= some.start * count) & (every < some.stop * count))
-        keys = every[own]
-        if count**2 <= 8 * len(every):  # a table is then quicker than sorting
+    owners = in_parts(part_of, ends.shape, 8, np.min_scalar_type(len(cut))).ravel()
+    starts, ends, strength = (
+        np.broadcast_to(a, ends.shape).ravel() for a in (starts, ends, strength)
+    )
+
+    def from_nodes(part: int) -> tuple[Array, Array]:
+        own = np.flatnonzero(owners == part)
+        a, b = starts[own], ends[own]
+        keys = np.minimum(a, b).astype(np.int64) * count + np.maximum(a, b)
+        if count**2 <= 8 * ends.size:  # a table is then quicker than sorting
             totals = np.bincount(keys, strength[own])
             keys, totals = np.flatnonzero(totals), totals[totals > 0]
         else:
@@ -70,6 +77,6 @@ def summed(starts: Array, ends: Array, strength: Array, rows: float) -> Links:
             totals = np.bincount(which, strength[own])
         return np.stack(np.divmod(keys, count), axis=1).astype(np.int32), totals.astype(np.float32)
 
-    shares = run_all(from_nodes, parts(count, len(every) / count * _SECONDS_TO_SUM))
+    shares = run_all(from_nodes, range(len(cut)))
     pairs, totals = map(np.concatenate, zip(*shares, strict=True))
     return Links(pairs, totals, float(rows))

@@ -9,13 +9,13 @@ from somcli.config.schema import INITS, Config, Map, Schedule, Training
 from somcli.config.values import ConfigError
 from somcli.core import limits
 from somcli.core.arrays import Array
-from somcli.core.threads import thread_count
 from somcli.dataset.dataset import Dataset
 from somcli.lattice import Lattice, make_lattice
 from somcli.lattice.neighborhoods import Neighborhood
 from somcli.training.effort import Effort, effort_for
 from somcli.training.initial import PrincipalComponents, given_weights
 from somcli.training.schedules import completed, evaluate, landmarks
+from somcli.training.survey import bytes_to_survey
 
 _MOST_FILLED_IN = 2**24  # values of sparse rows, which refinement needs dense
 _MOST_SHAPE = 64
@@ -47,7 +47,7 @@ def make_plan(config: Config, data: Dataset, components: PrincipalComponents, fo
         init = given_weights(init, data.pipeline, folder)
         shape = _shape_of_given(grid, init, components)
         init = init.reshape(-1, data.width)
-    _check_memory(math.prod(shape), len(data.low), training)
+    _check_memory(math.prod(shape), data, training)
     lattice = make_lattice(grid.topology, shape, grid.wrap)
 
     if training.algorithm == "batch":
@@ -89,16 +89,15 @@ def _shape_of_given(grid: Map, init: Array, components: PrincipalComponents) -> 
     return shape
 
 
-def _check_memory(nodes: int, features: int, training: Training) -> None:
+def _check_memory(nodes: int, data: Dataset, training: Training) -> None:
     limits.check(nodes, limits.NODES, "nodes")
-    copies = (
-        8
-        + 9 * training.is_refined
-        + thread_count()
-        + training.restarts * (1 + training.snapshots / 2)
-    )
+    features = len(data.low)
+    each_copy = 8 * nodes * (features + 8)
+    copies = 11 + training.restarts * (1 + training.snapshots / 2)
+    # The refinement is over before the survey begins.
+    more = max(10 * each_copy * training.is_refined, bytes_to_survey(data, nodes))
     what = f"A map of {nodes:,} nodes and {features:,} features"
-    limits.check_memory(8 * nodes * (features + 8) * copies, what, "Choose a smaller map.size.")
+    limits.check_memory(each_copy * copies + more, what, "Choose a smaller map.size.")
 
 
 def _default_radius(training: Training, lattice: Lattice, end: float) -> Schedule:

@@ -13,12 +13,17 @@ from somcli.model.links import LINKED, Links, links_between
 from somcli.training.thresholds import thresholds_for_new_rows
 
 _ROWS_A_NODE, _LEAST_ROWS = 5, (4000, 12_000)  # the second for wide rows, and for narrow ones
+_BYTES_A_ROW = 400  # for its nearest nodes and its links
 _USUAL_VALUES, _MOST_VALUES = 2**21, 2**25
 
 
 def can_survey(data: Dataset, nodes: int) -> bool:
     """Not where wide sparse rows would have to be filled in."""
     return not data.sparse or _sample_size(data, nodes) * data.width <= _MOST_VALUES
+
+
+def bytes_to_survey(data: Dataset, nodes: int) -> int:
+    return _BYTES_A_ROW * _sample_size(data, nodes)
 
 
 def _sample_size(data: Dataset, nodes: int) -> int:

@@ -1,8 +1,6 @@
 """The pass over the rows on this process's threads: find each row's node, and sum by node."""
 
-import itertools
 import math
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +9,7 @@ from somcli.backends.base import Backend, Keep
 from somcli.backends.cpu.local_search import CpuLocalSearch
 from somcli.backends.cpu.search import CpuSearch
 from somcli.backends.cpu.sparse import sparse_rows
+from somcli.backends.cpu.totals import Totals
 from somcli.backends.map_errors import MapErrors, merged
 from somcli.backends.memory import Memory
 from somcli.core.arrays import Array, Pick, RowBlock, block_rows, dense, spans, stacked
@@ -19,7 +18,6 @@ from somcli.core.threads import (
     SECONDS_A_VALUE,
     PerThread,
     in_parts,
-    most_threads,
     parts,
     run_all,
     thread_count,
@@ -46,33 +44,27 @@ class CpuBackend(Backend):
 
     def __init__(self, data: Dataset, metric: Metric, lattice: Lattice) -> None:
         super().__init__(data, metric, lattice)
-        self._spare: list[Array] = []
+        self._spare: list[Totals] = []
         self._hints: dict[tuple[int, int], Array] = {}
 
     def _integer_totals(self, search: Any, numbers: Array | None) -> Array:
-        blocks, size = self._blocks(numbers), math.prod(self.totals_shape)
-        shares, turns = self._zeros(min(most_threads(), len(blocks))), itertools.count()
-        totals = PerThread(lambda: shares[next(turns)].reshape(self.totals_shape))
+        totals, size = self._totals(), math.prod(self.totals_shape)
 
         def add(block: Parts) -> None:
             rows = stacked([chunk.rows(pick) for chunk, pick in block])
             weights = stacked([self.data.weights(chunk, pick) for chunk, pick in block])
             nodes = self._find(search, rows, block[0], second=False).node
             order = np.argsort(nodes) if size > _CACHED_SUMS else np.empty(0, np.int64)
-            rest = order, nodes, weights, self.units, totals.mine()
-            if isinstance(rows, np.ndarray):
-                sums.add_rows(rows, *rest)
-            else:
-                sparse.add_rows(sparse_rows(rows), *rest)
+            with totals.borrowed() as own:
+                if isinstance(rows, np.ndarray):
+                    sums.add_rows(rows, order, nodes, weights, self.units, own)
+                else:
+                    sparse.add_rows(sparse_rows(rows), order, nodes, weights, self.units, own)
 
-        run_all(add, blocks)
-        used, whole = shares[: next(turns)], np.empty(size, np.int64)
-        run_all(
-            lambda part: sums.collect(used, part.start, part.stop, whole),
-            parts(size, (len(used) + 1) * SECONDS_A_VALUE),
-        )
-        self._spare.append(shares)
-        return whole.reshape(self.totals_shape)
+        run_all(add, self._blocks(numbers))
+        whole = totals.collected()
+        self._spare.append(totals)
+        return whole
 
     def _from_units(self, integers: Array) -> Array:
         return in_parts(lambda nodes: integers[nodes] / self.units, self.totals_shape, 4)
@@ -88,12 +80,12 @@ class CpuBackend(Backend):
         )
         return weights
 
-    def _zeros(self, threads: int) -> Array:
+    def _totals(self) -> Totals:
         """From an earlier pass if possible, as fresh pages are slow to get."""
-        with suppress(IndexError):
-            if len(spare := self._spare.pop()) >= threads:
-                return spare
-        return np.zeros((threads, math.prod(self.totals_shape)), np.int64)
+        try:
+            return self._spare.pop()
+        except IndexError:
+            return Totals(self.totals_shape)
 
     def _errors(self, search: Any, keep: Keep | None) -> MapErrors:
         errors, width = PerThread(lambda: MapErrors(self.lattice)), self.weights.shape[1]

@@ -57,7 +57,7 @@ def beside_the_textbook(measure, rows, new, grid, **training):
 
     def figures(**schedule):
         model = trained(rows, grid, **training, **schedule)
-        return model.score(new)["quantization_error"], measure(model)
+        return model.map(new).distance.mean(), measure(model)
 
     curve = sorted(figures(epochs=20, radius={"end": end}) for end in (0.3, 0.45, 0.6, 0.8, 1.1))
     quantization, own = figures()
@@ -73,13 +73,13 @@ def beside_the_textbook(measure, rows, new, grid, **training):
 def test_fewer_new_rows_are_torn_than_by_the_textbook(name, metric, gaps, rng):
     rows, new = curved(rng, 6000), curved(rng, 6000)
     rows[rng.random(rows.shape) < gaps] = np.nan
-    own, textbook = beside_the_textbook(
-        lambda model: model.score(new)["topographic_error"],
-        rows,
-        new,
-        LATTICES[name],
-        metric=metric,
-    )
+
+    def share_torn(model):
+        found, beside = model.map(new, second=True), np.zeros((model.hits.size,) * 2, bool)
+        beside[tuple(model.edges.T)] = True
+        return 1 - (beside | beside.T)[found.node, found.second_node].mean()
+
+    own, textbook = beside_the_textbook(share_torn, rows, new, LATTICES[name], metric=metric)
     assert own < 0.85 * textbook
 
 

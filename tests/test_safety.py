@@ -174,7 +174,8 @@ def test_a_built_wheel_runs_elsewhere_with_no_compiler_and_no_writable_cache(she
         )
 
     assert str(shell.folder) in run("-c", "import somcli; print(somcli.__file__)").stdout
-    assert "SOMCLI_CACHE" in run("-m", "somcli", "train", shell.config("penguins.csv")).stderr
+    config = shell.config("penguins.csv", training={"epochs": 1})
+    assert "SOMCLI_CACHE" in run("-m", "somcli", "train", config).stderr
     run("-m", "somcli", "report")
     assert "drawMesh" in (shell.folder / "report.html").read_text()
 

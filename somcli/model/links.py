@@ -53,7 +53,6 @@ def links_between(nodes: Array, squares: Array, weights: Array, count: int) -> L
 def summed(starts: Array, ends: Array, strength: Array, rows: float) -> Links:
     """`starts` is broadcast to the shape of the other two."""
     count = int(max(starts.max(initial=0), ends.max(initial=0))) + 1
-
     each = ends.size / count
     cut = parts(count, each * _SECONDS_TO_SUM, int(_SORTED_AT_ONCE / (each + 1)) + 1)
 

@@ -8,7 +8,14 @@ import numpy as np
 import pytest
 
 import somcli
-from somcli.core.threads import in_order, parts, run_all, thread_count, using_threads
+from somcli.core.threads import (
+    in_order,
+    parts,
+    run_all,
+    stacked_in_parts,
+    thread_count,
+    using_threads,
+)
 from tests.helpers import blobs
 
 
@@ -41,6 +48,13 @@ def test_few_jobs_get_the_threads_that_are_left():
     with using_threads(8):
         assert set(run_all(lambda job: thread_count(), range(4))) == {4}
         assert set(run_all(lambda job: thread_count(), range(16))) == {1}
+
+
+def test_blocks_are_stacked_by_several_threads(monkeypatch):
+    monkeypatch.setattr("somcli.core.threads._HANDING_OVER", 1e-12)
+    blocks = [np.full((rows, 2), "x" * rows) for rows in (1, 4, 0, 2, 3)]
+    with using_threads(3):
+        assert np.array_equal(stacked_in_parts(blocks), np.concatenate(blocks))
 
 
 def test_every_thread_takes_a_job():

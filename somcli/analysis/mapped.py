@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Self, overload
 import numpy as np
 
 from somcli.analysis.nodes import at_nodes, cluster_answers
-from somcli.core.arrays import Array, stacked
+from somcli.core.arrays import Array
+from somcli.core.threads import stacked_in_parts
 from somcli.io.table import free_name
 from somcli.model.data import MapData
 
@@ -114,7 +115,9 @@ class Mapped:
     @classmethod
     def _joined(cls, parts: Sequence["Mapped"]) -> "Mapped":
         first = parts[0]
-        by_row = {name: stacked([part._by_row[name] for part in parts]) for name in first._by_row}
+        by_row = {
+            name: stacked_in_parts([part._by_row[name] for part in parts]) for name in first._by_row
+        }
         passed = {name: [c for part in parts for c in part._passed[name]] for name in first._passed}
         return cls(first._by_node, by_row, passed)
 

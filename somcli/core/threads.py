@@ -10,12 +10,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import Context, ContextVar, copy_context
 from functools import cache, partial
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from somcli.core.arrays import Array, spans
+from somcli.core.arrays import Array, spans, stacked
 from somcli.core.machine import usable_cpus
 from somcli.errors import InputError, option
 
@@ -163,6 +163,22 @@ def in_parts(
         whole[rows] = rows_at(rows)
 
     run_all(fill, parts(len(whole), passes * width * SECONDS_A_VALUE, _CACHED // (width + 1) + 1))
+    return whole
+
+
+def stacked_in_parts(blocks: Sequence[Any]) -> Any:
+    """As `stacked`. Most of its time goes on getting fresh pages, which threads can share."""
+    if len(blocks) == 1 or not isinstance(blocks[0], np.ndarray):
+        return stacked(blocks)
+    starts = list(accumulate(map(len, blocks), initial=0))
+    dtype = np.result_type(*{block.dtype for block in blocks})
+    whole = np.empty((starts[-1], *blocks[0].shape[1:]), dtype)
+    run_all(
+        lambda some: np.concatenate(
+            blocks[some], out=whole[starts[some.start] : starts[some.stop]]
+        ),
+        parts(len(blocks), 4 * blocks[0].size * SECONDS_A_VALUE),
+    )
     return whole
 
 

@@ -3,14 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from somcli.analysis.mapped import Mapped
 from somcli.analysis.mapper import Found, Mapper
 from somcli.analysis.mapping import Mapping
 from somcli.analysis.sources import Source
 from somcli.core.arrays import Array, dense
-from somcli.core.threads import in_order
+from somcli.core.threads import stacked_in_parts
 from somcli.errors import InputError
 from somcli.lattice.path import how_far_along, in_path_order, path_length
 from somcli.model.data import MapData
@@ -33,6 +31,6 @@ def order_rows(
     parts, *arrays = zip(
         *Mapper(model, predicts=True).each(sources, keep, mapping.wanted), strict=True
     )
-    mapped, (values, along) = Mapped._joined(parts), in_order(np.concatenate, arrays)
+    mapped, (values, along) = Mapped._joined(parts), map(stacked_in_parts, arrays)
     order = in_path_order(mapped.node, along)
     return mapped, order, path_length(values, order, mapped.node, model.lattice)

@@ -82,5 +82,5 @@ class Mesh:
         cosines = math.cos(own) * np.cos(theirs) + math.sin(own) * np.sin(theirs) * turns
         distances = np.arccos(cosines.clip(-1, 1)) / self._sphere.spacing
         if self._h.separable:  # an edge, however low, would spoil the interpolation near it
-            return np.exp(np.minimum(distances / self._radius, 30) ** 2 / -2)
+            return self._h.uncut(np.minimum(distances / self._radius, 30))  # underflow is slow
         return self._h(distances, self._radius)

@@ -30,7 +30,7 @@ _FUNCTIONS: dict[str, tuple[Callable[[Array], Array], float]] = {
 class Neighborhood:
     def __init__(self, name: str, cutoff: float | str, lattice: Lattice, most_shape: float = 1):
         self.name, self.lattice = name, lattice
-        self._function, self.extent = _FUNCTIONS[name]
+        self.uncut, self.extent = _FUNCTIONS[name]  # the first is h over q, with no cutoff
         self.ranked = cutoff == "rank"
         self.separable = name == "gaussian" and cutoff == "none"
         if cutoff != "none":
@@ -40,12 +40,12 @@ class Neighborhood:
 
     def __call__(self, distance: Array, radius: float) -> Array:
         reached = distance <= (self.extent * radius if radius > self._alone else 0)
-        return np.where(reached, self._function(distance / max(radius, 1e-20)), 0)
+        return np.where(reached, self.uncut(distance / max(radius, 1e-20)), 0)
 
     @cached_property
     def profile(self) -> Profile:
         density = _TABLE / self.extent
-        h = self._function(np.arange(int(_TABLE * self._most_shape) + 3) / density)
+        h = self.uncut(np.arange(int(_TABLE * self._most_shape) + 3) / density)
         table = np.stack([h[:-1], np.diff(h)], axis=1, dtype=np.float32)
         return Profile(table, density, self.extent, self._alone, self.ranked)
 

@@ -26,9 +26,7 @@ from somcli.lattice import Lattice
 
 Batch = list[tuple[Chunk, slice]]
 
-_SHARE = (
-    0.4  # of the card's free memory for the rows, and as much for the map; the search has the rest
-)
+_SHARE = 0.4  # of the card's free memory for the rows, and as much for the map
 _MAP_COPIES = 7  # of the totals, at the height of an epoch
 _BATCH_BYTES = 2**27  # one batch is copied while the one before it is searched
 
@@ -115,24 +113,25 @@ class CudaBackend(Backend):
     def _each(self, numbers: Array | None) -> Iterator[tuple[Batch, DeviceArray, DeviceArray]]:
         """Each batch, with its rows that have these numbers and their weights on the card."""
         for at, batch in enumerate(self._batches):
-            rows, weights = self._resident.get(at) or self._placed(batch)
-            if (
-                sum(held.nbytes for held, _ in self._resident.values()) + rows.nbytes
-                <= self._budget
-            ):
-                self._resident[at] = rows, weights
+            rows, weights = self._resident.get(at) or self._placed(at)
             if numbers is not None:  # never with weights
                 rows = rows[self.memory.place(_places(batch, numbers))]
             wait()  # so that neither batches in flight nor a Ctrl-C have to queue
             yield batch, rows, weights
 
-    def _placed(self, batch: Batch) -> tuple[DeviceArray, DeviceArray]:
+    def _placed(self, at: int) -> tuple[DeviceArray, DeviceArray]:
+        """Copies a batch to the card, where it stays if there is room."""
+
         def read(chunk: Chunk, span: Pick) -> Array:
             return dense(chunk.rows(span))
 
+        batch = self._batches[at]
         blocks = [partial(read, *part) for part in batch]
         rows = self.memory.place_beside_work(blocks, _sizes(batch), self.features)
-        return rows, self.memory.place(np.concatenate([self.data.weights(*part) for part in batch]))
+        weights = self.memory.place(np.concatenate([self.data.weights(*part) for part in batch]))
+        if sum(held.nbytes for held, _ in self._resident.values()) + rows.nbytes <= self._budget:
+            self._resident[at] = rows, weights
+        return rows, weights
 
 
 def _batches(data: Dataset, most_rows: int) -> list[Batch]:

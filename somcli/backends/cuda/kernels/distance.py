@@ -51,13 +51,17 @@ def _angles(
 ) -> tl.tensor:
     own = tl.zeros([x_at.shape[0], 1, _LANES], tl.float64)
     paired = tl.zeros([x_at.shape[0], w_at.shape[1], _LANES], tl.float64)
-    x_mean, w_mean = own, paired
+    x_middle, w_middle = (
+        tl.zeros([x_at.shape[0], 1, 1], tl.float64),
+        tl.zeros([x_at.shape[0], w_at.shape[1], 1], tl.float64),
+    )
     if CENTRED:
+        x_sums, w_sums = own, paired
         for first in range(0, features, _LANES):
             x, w = _values(x_at, first, features), _values(w_at, first, features)
-            x_mean, w_mean = x_mean + tl.where(x == x, x, 0), w_mean + tl.where(x == x, w, 0)
-    present = count_present(x_at, features)[:, :, None]
-    x_middle, w_middle = _total(x_mean) / present, _total(w_mean) / present
+            x_sums, w_sums = x_sums + tl.where(x == x, x, 0), w_sums + tl.where(x == x, w, 0)
+        present = count_present(x_at, features)[:, :, None]
+        x_middle, w_middle = _total(x_sums) / present, _total(w_sums) / present
     xx, xw, ww = own, paired, paired
     for first in range(0, features, _LANES):
         x, w = _values(x_at, first, features), _values(w_at, first, features)

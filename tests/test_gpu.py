@@ -69,8 +69,7 @@ def test_the_search_equals_the_reference(kind, metric, gpu, rng):
     search = search_for("cuda")(weights, Metric(metric), 0)
     found = search.find(rows, second=True)
     assert_exact(found, rows, weights, metric)
-    if metric == "euclidean":  # the screen for one node does not depend on the metric
-        assert np.array_equal(search.find(rows).node, found.node)
+    assert np.array_equal(search.find(rows).node, found.node)
 
 
 @needs_triton

@@ -123,32 +123,6 @@ def test_the_model_file(grid, shell, data):
     assert (shell.folder / "again.h5").read_bytes() == first
 
 
-def test_a_model_of_format_version_1_opens_whole():
-    model = somcli.load(ROOT / "tests" / "models" / "version1.h5")
-    found = model.map(ROOT / "data" / "penguins.csv")
-    assert np.array_equal(np.bincount(found.node, minlength=12), model.hits.ravel())
-    assert (found.label[0], found.cluster.max(), len(model.snapshots.done)) == ("Adelie", 2, 2)
-    assert found.estimate[0] == pytest.approx(3750, abs=500)
-    assert len(model.restarts["seed"]) == 2
-
-
-@pytest.mark.parametrize("name", ["version1", "version1_fcs", "version1_field", "version1_sparse"])
-def test_a_released_model_answers_as_it_did_and_is_saved_whole(name, shell):
-    """The .csv beside each model is what the release's own `map --second` wrote."""
-    folder = ROOT / "tests" / "models"
-    data = next(folder.glob(f"{name}_data.*"), ROOT / "data" / "penguins.csv")
-    somcli.load(folder / f"{name}.h5").save("again.h5")
-    for model in folder / f"{name}.h5", "again.h5":
-        shell("map", data, "-m", model, "--second", "-o", "now.csv")
-        then, now = pd.read_csv(folder / f"{name}.csv"), pd.read_csv("now.csv")
-        pd.testing.assert_frame_equal(now[then.columns], then, rtol=1e-12)
-    with h5py.File(folder / f"{name}.h5") as then, h5py.File("again.h5") as now:
-        paths = []
-        then.visit(paths.append)
-        for path in (path for path in paths if isinstance(then[path], h5py.Dataset)):
-            np.testing.assert_array_equal(now[path][...], then[path][...], path)
-
-
 def test_which_model_is_used(shell, data):
     assert "som.h5: no such model" in shell.refusal("map", data)
     shell.train(data, "-o", "other.h5")

@@ -104,6 +104,8 @@ class MapData:
     links: Links | None = None
     clusters: Clusters | None = None
     snapshots: Snapshots | None = None
+    # Another processor may round it differently, so a file's own is kept until the weights change.
+    stored_umatrix: Array | None = None
 
     def __post_init__(self) -> None:
         """What is worked out from an array is kept, so the array must not change."""
@@ -141,6 +143,8 @@ class MapData:
 
     @cached_property
     def umatrix(self) -> Array:
+        if self.stored_umatrix is not None:
+            return self.stored_umatrix
         edges, count = self.lattice.edges, self.lattice.count
         ends, lengths = edges.ravel(), self.metric.between(self.scaled, edges).repeat(2)
         neighbours = np.maximum(np.bincount(ends, minlength=count), 1)

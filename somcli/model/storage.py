@@ -183,6 +183,7 @@ def _read(file: Any, folder: Path) -> MapData:
         tuple(map(tuple, json.loads(attributes["incomplete_thresholds"]))),
         float(attributes["most_missing"]),
     )
+    parts["stored_umatrix"] = file["umatrix"][...]
     parts |= read_answers(file, lattice.count, added)
     if group := file.get("snapshots"):
         parts["snapshots"] = Snapshots(group["done"][...], group["weights"][...])

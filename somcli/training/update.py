@@ -66,7 +66,7 @@ def updated(
         model = replace(model, pipeline=data.pipeline)
         backend = CpuBackend(data, model.metric, model.lattice)
         weights = model.pipeline.to_units(_learned(model, backend)).reshape(model.weights.shape)
-        newer = replace(model, weights=weights, snapshots=None, restarts={})
+        newer = replace(model, weights=weights, snapshots=None, restarts={}, stored_umatrix=None)
         errors, labels, news = node_statistics(backend.holding(newer.scaled), spool)
         if not errors.rows:
             raise InputError(f"{first.source} has no row that this map can place.")

@@ -1,0 +1,39 @@
+"""Models that earlier releases wrote. The .csv beside each is what its own `map --second` gave."""
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+
+import somcli
+from tests.conftest import ROOT
+
+FOLDER = ROOT / "tests" / "models"
+NAMES = sorted(path.stem for path in FOLDER.glob("*.h5"))
+
+
+def data_of(name):
+    return next(FOLDER.glob(f"{name}_data.*"), ROOT / "data" / "penguins.csv")
+
+
+def test_a_model_of_format_version_1_opens_whole():
+    model = somcli.load(FOLDER / "version1.h5")
+    found = model.map(data_of("version1"))
+    assert np.array_equal(np.bincount(found.node, minlength=12), model.hits.ravel())
+    assert (found.label[0], found.cluster.max(), len(model.snapshots.done)) == ("Adelie", 2, 2)
+    assert found.estimate[0] == pytest.approx(3750, abs=500)
+    assert len(model.restarts["seed"]) == 2
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_released_model_answers_as_it_did_and_is_saved_whole(name, shell):
+    somcli.load(FOLDER / f"{name}.h5").save("again.h5")
+    then = pd.read_csv(FOLDER / f"{name}.csv")
+    for path in FOLDER / f"{name}.h5", "again.h5":
+        somcli.load(path).map_to_file(data_of(name), "now.csv", extras=["second"])
+        pd.testing.assert_frame_equal(pd.read_csv("now.csv")[then.columns], then, rtol=1e-12)
+    with h5py.File(FOLDER / f"{name}.h5") as old, h5py.File("again.h5") as new:
+        paths = []
+        old.visit(paths.append)
+        for path in (path for path in paths if isinstance(old[path], h5py.Dataset)):
+            np.testing.assert_array_equal(new[path][...], old[path][...], path)

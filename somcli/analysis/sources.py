@@ -18,7 +18,7 @@ from somcli.model.data import MapData
 log = logging.getLogger("somcli")
 
 # These say what values mean, or act only where a file shows the need, so they suit any file.
-_FOR_ANY_FILE = ("missing", "compensate", "units_row", "totals_row")
+_FOR_ANY_FILE = ("missing", "date_format", "compensate", "units_row", "totals_row")
 _FOR_THE_SAME_FORMAT = (*_FOR_ANY_FILE, "dataset", "sample_axis", "sheet")
 _EVERY_KEY = tuple(parsers_of(Reading))
 
@@ -42,7 +42,8 @@ def _options(model: MapData, keys: Iterable[str], given: Mapping[str, Any]) -> R
 def source_of(model: MapData, data: Any, given: Mapping[str, Any]) -> Source:
     """For one of Python's own objects."""
     is_labelled = hasattr(data, "data_vars")
-    options = _options(model, ("missing", "sample_axis", *["dataset"] * is_labelled), given)
+    keys = "missing", "date_format", "sample_axis", *["dataset"] * is_labelled
+    options = _options(model, keys, given)
     return Source(table_of(data, options), options.missing)
 
 

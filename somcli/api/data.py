@@ -22,6 +22,7 @@ class ReadingOptions(TypedDict, total=False):
     separator: str
     decimal: str
     thousands: str
+    date_format: str
     encoding: str
     skip: int
     header: bool

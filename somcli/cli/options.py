@@ -94,6 +94,7 @@ reading_options = combined(
     click.option("--separator", metavar="MARK", help="One character, tab or space."),
     click.option("--decimal", metavar="MARK", help="The decimal mark: . or ,"),
     click.option("--thousands", metavar="MARK", help="The mark between thousands."),
+    click.option("--date-format", metavar="FORMAT", help="Such as %d/%m/%Y."),
     click.option("--encoding", metavar="NAME", help="Such as utf-8 or cp1252."),
     click.option("--skip", metavar="N", help="Lines to pass over at the top."),
     click.option("--header/--no-header", default=None, help="Whether a row names the columns."),

@@ -108,6 +108,10 @@ class Pipeline:
         backward, offset = partial(self._on_numeric, self.transform.backward), self.offset
         return in_parts(lambda at: backward(weights[at] / self.factor + offset), weights.shape, 4)
 
+    def unscaled(self, values: Array, feature: int) -> Array:
+        """Undoes one feature's scaling, but not its transform."""
+        return values / self.factor[feature] + self.offset[feature]
+
     def _on_numeric(self, function: Callable[[Array], Array], weights: Array) -> Array:
         if self.transform.is_identity:
             return weights

@@ -120,7 +120,7 @@ class DataFile:
                 table = reader.open_table(self.paths, options)
             else:
                 table = reader.open_table(self.path, options)
-        table.format = self.format
+        table.format, table.date_format = self.format, options.date_format
         return table
 
 

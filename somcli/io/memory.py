@@ -23,6 +23,12 @@ class NamedMatrix(NamedTuple):
 
 def table_of(data: Any, options: Reading) -> Table:
     """An array, a sparse matrix, a data frame, a mapping of columns or an xarray object."""
+    table = _table_of(data, options)
+    table.date_format = options.date_format
+    return table
+
+
+def _table_of(data: Any, options: Reading) -> Table:
     if isinstance(data, NamedMatrix):
         make: Any = sparse_table if hasattr(data.matrix, "tocsr") else ArrayTable
         table = make(_SOURCE, options, data.matrix, names=data.names, columns=data.columns)

@@ -50,6 +50,7 @@ class Table(ABC):
     row_id: int | None = None  # the column that the format itself names rows by
     row_weight: int | None = None  # and the one that it weighs them by
     calendar = ""  # by its CF name, where the rows are named by the dates of one
+    date_format: str | None = None  # as the user gave it, in strptime's terms
     format = ""
     is_typed = False  # whether the text 7 differs from the number 7
     has_spillover = False

@@ -151,8 +151,8 @@ class _ColumnReader:
             return self._from_text(request, parts)
         if key in self._numbers:
             return Column(request.name, np.concatenate(parts), Scale(model))
-        at, pipeline = self._features[key], model.pipeline
-        values = np.concatenate(parts) / pipeline.factor[at] + pipeline.offset[at]
+        at = self._features[key]
+        values = model.pipeline.unscaled(np.concatenate(parts), at)
         scale = Scale(model, at)
         return Column(model.features[at], scale.backward(values), scale)
 

@@ -159,6 +159,20 @@ def test_files_without_headers_keep_their_own_layout(shell):
         assert model.score("b.csv")["accuracy"] == model.score("a.csv")["accuracy"]
 
 
+def test_features_listed_out_of_order_need_names(shell):
+    frame, listed = pd.DataFrame(ROWS, columns=list("abc")), ROWS[:, [2, 0, 1]]
+    frame.to_csv("bare.csv", index=False, header=False)
+    model = somcli.train(frame, {"input": {"columns": list("cab")}})
+    with pytest.raises(InputError, match="could lie as in the training file"):
+        model.map("bare.csv")
+    assert np.array_equal(seen(model, "bare.csv", reading={"names": list("abc")}), listed)
+    assert np.array_equal(seen(model, listed), listed)
+    model = somcli.train("bare.csv", {"input": {"columns": ["c3", "c1", "c2"]}})
+    assert np.array_equal(seen(model, "bare.csv"), listed)
+    with pytest.raises(InputError, match="could lie as in the training file"):
+        model.map(frame)
+
+
 def test_whole_numbers_as_names():
     frame = pd.DataFrame(ROWS)
     assert np.array_equal(seen(somcli.train(frame), frame[[1, 2, 0]]), ROWS)

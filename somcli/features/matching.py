@@ -1,5 +1,7 @@
 """Which column of a table is which feature: the right one, or a refusal."""
 
+import logging
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,11 +11,15 @@ from somcli.core.arrays import Array, positions
 from somcli.errors import InputError, listing, reading_key, suggest
 from somcli.features.grids import matching_points
 from somcli.features.roles import FILE, FILE_COLUMN, Roles, find_column, reason_to_leave_out
+from somcli.features.stacks import matching_layers
 from somcli.features.units import check_unit
 from somcli.io.field import Field
 from somcli.io.table import Kind, Table, default_names, folded
 
+log = logging.getLogger("somcli")
+
 ABSENT = -2  # a column that a sparse file does not mention
+_NUMBERED = re.compile(r"(c|band_)\d+")  # a name that tells only a column's position
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,7 @@ class Columns:
         """The one rule, for training on several files and for mapping alike."""
         wanted = [*self.numeric, *self.categorical]
         by_position = False
+        renamed: dict[str, int] = {}
         if self.grid and table.field:
             points = matching_points(self.grid, table.field, table.source)
             own = [self._source_places[name] for name in self.numeric]
@@ -76,15 +83,28 @@ class Columns:
         elif table.absent_is_zero and not self.categorical:
             places = self._by_index(table)
         elif self._has_names_for(table, wanted):
-            places = self._by_name(table, wanted)
+            renamed = self._renamed_layers(table, wanted)
+            names = [table.names[renamed[name]] if name in renamed else name for name in wanted]
+            places = self._by_name(table, names)
         else:
             places, by_position = self._by_position(table, wanted), True
+            if self._has_training_layout(table) and places == self._training_places(wanted):
+                renamed = self._source_places
         for name, at in zip(wanted, places, strict=True) if table.units else ():
             check_unit(table.source, name, self.units.get(name, ""), table.units.get(at, ""))
-        is_alike = by_position and self._is_laid_out_alike(table, wanted, places)
         split = len(self.numeric)
-        alike = self._source_places if is_alike else {}
-        return Match(table, places[:split], places[split:], by_position, alike)
+        return Match(table, places[:split], places[split:], by_position, renamed)
+
+    def _renamed_layers(self, table: Table, wanted: list[str]) -> dict[str, int]:
+        """Find the training layers in a raster whose layers are named for another scene."""
+        if table.format != "geotiff":
+            return {}
+        lacking = [name for name in wanted if self._find(table, name) is None]
+        found = matching_layers(lacking, self.source, table.names)
+        if found:
+            pairs = (f"{table.names[found[name]]} for {name}" for name in lacking)
+            log.info(f"{table.source}: taking {listing(pairs, 4)}.")
+        return found
 
     def _has_names_for(self, table: Table, wanted: list[str]) -> bool:
         """A frame's default 0, 1, 2 are names where the other side has such names too."""
@@ -137,32 +157,68 @@ class Columns:
         return [own.get(name, ABSENT) for name in self.numeric]
 
     def _by_position(self, table: Table, wanted: list[str]) -> list[int]:
-        """Only features count, unless neither side has a header and they have the same columns."""
-        own = [self._source_places[name] for name in wanted if name in self._source_places]
-        is_bare = not (self.has_header or table.named) and len(table.names) == len(self.source)
+        """Find the features by their places in the training file, or else by counting them off."""
+        own = self._training_places(wanted)
         if self.grid and not table.named and len(table.names) == len(self.grid.point_names()):
             return own
-        if is_bare and all(table.kinds[at] != Kind.ANNOTATION for at in own):
-            return own + [FILE_COLUMN] * (len(wanted) - len(own))
+        is_alike = self._has_training_layout(table)
+        if is_alike and not (self.has_header or table.named):
+            return own
         if set(table.names) == set(map(str, range(len(wanted)))):  # a frame's 0, 1, 2 in any order
             return [table.names.index(str(at)) for at in range(len(wanted))]
-        if len(table.names) == len(wanted) and not table.named:
-            return list(range(len(wanted)))
         numeric = [at for at in range(len(table.names)) if not reason_to_leave_out(table, at)]
-        if self._is_laid_out_alike(table, self.numeric, numeric) and len(own) == len(wanted):
+        if is_alike and numeric == own[: len(self.numeric)]:
             return own
-        if len(numeric) != len(wanted):
-            raise InputError(
-                f"{table.source} has {len(numeric):,} numeric columns, but the map has "
-                f"{len(wanted):,} ({listing(wanted, 8)}). Without names on both sides, features "
-                "are matched by position: give just those, in an array as (rows, columns), or "
-                f"name the columns with {reading_key('names')}."
+        places = _counted_off(table, wanted, numeric)
+        if table.named or table.format:  # a caller's array is in the order of the features
+            annotations = _annotations(table)
+            order = [at for at in own if at >= 0 and self.source[at] not in annotations]
+            could_be_alike = is_alike and all(
+                table.kinds[at] in (Kind.NUMBER, Kind.ANNOTATION) for at in own
             )
-        return numeric
+            if order != sorted(order) or (could_be_alike and places != own):
+                raise InputError(
+                    f"{table.source}: its columns could lie as in the training file "
+                    f"({listing(self.source, 8)}) or as the map's features do "
+                    f"({listing(wanted, 8)}). Give them those names, in the file or with "
+                    f"{reading_key('names')}."
+                )
+        return places
 
-    def _is_laid_out_alike(self, table: Table, names: list[str], places: list[int]) -> bool:
-        own = [self._source_places.get(name, FILE_COLUMN) for name in names]
-        return len(table.names) == len(self.source) and own == places
+    def _training_places(self, names: list[str]) -> list[int]:
+        return [self._source_places.get(name, FILE_COLUMN) for name in names]
+
+    def _has_training_layout(self, table: Table) -> bool:
+        """Whether the table is as wide as the training file, and no annotation tells them apart."""
+        return len(table.names) == len(self.source) and all(
+            self.source[at] == name for name, at in _annotations(table).items()
+        )
+
+
+def _annotations(table: Table) -> dict[str, int]:
+    """Find the columns that have names even in a table without any, such as a pixel's x and y."""
+    return {
+        name: at
+        for at, (name, kind) in enumerate(zip(table.names, table.kinds, strict=True))
+        if kind == Kind.ANNOTATION and not _NUMBERED.fullmatch(name)
+    }
+
+
+def _counted_off(table: Table, wanted: list[str], numeric: list[int]) -> list[int]:
+    """Give each feature the annotation of its name, or else the next of the numeric columns."""
+    named = _annotations(table)
+    rest = [name for name in wanted if name not in named]
+    if len(table.names) == len(wanted) and not (table.named or named):
+        return list(range(len(wanted)))
+    if len(numeric) != len(rest):
+        raise InputError(
+            f"{table.source} has {len(numeric):,} numeric columns, but the map has "
+            f"{len(rest):,} ({listing(rest, 8)}). Without names on both sides, features "
+            "are matched by position: give just those, in an array as (rows, columns), or "
+            f"name the columns with {reading_key('names')}."
+        )
+    places = named | dict(zip(rest, numeric, strict=True))
+    return [places[name] for name in wanted]
 
 
 @dataclass(frozen=True)
@@ -173,11 +229,11 @@ class Match:
     numeric: list[int]
     categorical: list[int]
     by_position: bool
-    alike: dict[str, int]  # the training file's columns, if the table has them under no names
+    renamed: dict[str, int]  # the training file's columns that it has under other names, or none
 
     def find(self, name: str) -> int | None:
         """Any other column, such as a label."""
-        at = self.alike[name] if name in self.alike else self.table.find(name)
+        at = self.renamed[name] if name in self.renamed else self.table.find(name)
         return FILE_COLUMN if at is None and name == FILE else at
 
     def require(self, name: str, key: str) -> int:

@@ -9,11 +9,15 @@ import numpy as np
 import pytest
 import rasterio
 from rasterio.control import GroundControlPoint
+from rasterio.enums import ColorInterp
 from rasterio.transform import Affine
 
 import somcli
 from somcli import InputError
-from somcli.io.geotiff import opened
+from somcli.config.schema import Reading
+from somcli.io.formats import DataFile, open_table
+from somcli.io.table import Kind
+from somcli.io.tiff_files import opened
 from tests.helpers import values_read
 
 NAN = np.nan
@@ -23,14 +27,15 @@ PLACE = Affine(30, 0, 500_000, 0, -30, 7_000_000)
 SMALL = {"map": {"size": [2, 3]}, "training": {"epochs": 2}}
 
 
-def raster(path, values, attributes=(), **profile):
+def raster(path, values, attributes=(), pixel_is="Area", **profile):
     values = values[None] if values.ndim == 2 else values
     Path(path).parent.mkdir(exist_ok=True)
     profile = {"crs": "EPSG:3067", "transform": PLACE, "dtype": values.dtype} | profile
     with rasterio.open(path, "w", "GTiff", *values.shape[::-1], **profile) as file:
-        file.write(values)
+        file.update_tags(AREA_OR_POINT=pixel_is)
         for name, value in dict(attributes).items():
             setattr(file, name, value)
+        file.write(values)
     return path
 
 
@@ -124,12 +129,18 @@ def test_windows_blocks_and_strips_that_do_not_line_up(shell, rng):
         assert np.array_equal(file.read(1).ravel(), model.map(bands.reshape(3, -1).T).node)
 
 
-def test_control_points_are_kept(shell):
+@pytest.mark.parametrize("pixel_is", ["Area", "Point"])
+def test_control_points_are_kept(pixel_is, shell):
+    def place(path):
+        with rasterio.open(path) as file:
+            points, crs = file.gcps
+            return [(p.row, p.col, p.x, p.y) for p in points], crs, file.tags()["AREA_OR_POINT"]
+
     points = [GroundControlPoint(r, c, 25 + c, 60 - r) for r, c in ((0, 0), (0, 7), (6, 0))]
-    raster("a.tif", BANDS, transform=None, gcps=points, crs="EPSG:4326")
+    raster("a.tif", BANDS, transform=None, gcps=points, crs="EPSG:4326", pixel_is=pixel_is)
     somcli.train("a.tif", SMALL).map_to_file("a.tif", "out.tif")
-    with rasterio.open("out.tif") as file:
-        assert ([p.x for p in file.gcps[0]], file.gcps[1]) == ([25, 32, 25], "EPSG:4326")
+    assert place("out.tif") == place("a.tif")
+    assert place("out.tif")[1:] == ("EPSG:4326", pixel_is)
 
 
 def test_no_other_file_is_opened(shell):
@@ -143,10 +154,89 @@ def test_no_other_file_is_opened(shell):
         file.update_tags(ns="OVERVIEWS", OVERVIEW_FILE=a)
     with pytest.raises(InputError, match="names another file"):
         somcli.train(b)
-    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False), rasterio.open(c, "r+") as file:
-        file.write_mask(BANDS[2] > 100)
-    assert somcli.train(c, SMALL).rows == 42
-    assert "without c.tif.msk" in shell("init", c).stdout
+    shell.write("c.tif.msk", Path("v.tif").read_text())
+    with pytest.raises(InputError, match=r"c\.tif\.msk: cannot be read"):
+        somcli.train(c)
+
+
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+def test_side_files_are_applied(shell):
+    raster("a.tif", np.int16([[4, -9, 8, 2]]), transform=None, crs=None)
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False), rasterio.open("a.tif", "r+") as file:
+        file.write_mask(np.array([[True, True, True, False]]))
+    shell.write("a.tfw", "10\n0\n0\n-10\n105\n995\n")
+    band = '<PAMRasterBand band="1"><NoDataValue>-9</NoDataValue><Scale>2</Scale></PAMRasterBand>'
+    shell.write("a.tif.aux.xml", f"<PAMDataset><SRS>EPSG:3067</SRS>{band}</PAMDataset>")
+    model = somcli.train("a.tif", SMALL)
+    np.testing.assert_array_equal(model.map("a.tif", carry="a")["a"], [8, NAN, 16, NAN])
+    model.map_to_file("a.tif", "out.tif")
+    with rasterio.open("a.tif") as given, rasterio.open("out.tif") as file:
+        assert (file.crs, file.transform) == ("EPSG:3067", given.transform)
+        assert file.xy(0, 0) == (105, 995)
+
+
+def test_listed_bands_and_coordinates_are_themselves(shell):
+    bands = np.vstack([BANDS, BANDS[:1] + 9])
+    raster("rgba.tif", bands.astype("u1"))  # GDAL makes the fourth of four bytes alpha
+    raster("plain.tif", bands)
+    raster("named.tif", bands, {"descriptions": list("abcd")})
+    raster("two.tif", bands[:2])
+    listed = values_read("rgba.tif", columns=["band_4", "band_1", "band_2"])[1]
+    assert np.array_equal(listed, bands.reshape(4, -1).T[:, [3, 0, 1]])
+
+    model = somcli.train("plain.tif", {"input": {"columns": ["x", "band_1", "band_2", "y"]}})
+    for path in "plain.tif", "two.tif":
+        first = model.map(path, filled=True).filled[0]
+        assert first.tolist() == [500_015, *PIXELS[0, :2], 6_999_985]
+    for columns, path in ("abxy", "plain.tif"), ("dcba", "plain.tif"), ("abd", "rgba.tif"):
+        with pytest.raises(InputError, match="names"):
+            somcli.train("named.tif", {"input": {"columns": list(columns)}}).map(path)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "count", "no_data"), [("f4", 4, None), ("i2", 6, None), ("u1", 4, 255), ("u1", 2, 0)]
+)
+def test_alpha_in_any_layout(dtype, count, no_data, shell):
+    bands = np.resize(BANDS, (count, 6, 7)).astype(dtype)
+    bands[-1], bands[-1, :2] = 255, 0
+    meanings = [ColorInterp.gray, *[ColorInterp.undefined] * (count - 2), ColorInterp.alpha]
+    raster("a.tif", bands, {"colorinterp": meanings}, nodata=no_data, photometric="minisblack")
+    model = somcli.train("a.tif", SMALL)
+    assert len(model.features) == count - 1
+    assert (model.map("a.tif").node >= 0).tolist() == [False] * 14 + [True] * 28
+    assert open_table("a.tif", Reading()).notes == [f"band_{count} taken for alpha"]
+
+
+def test_a_band_with_a_colour_table_holds_categories(shell):
+    with rasterio.open(raster("cover.tif", BANDS[0].astype("u1") % 3, nodata=0), "r+") as file:
+        file.write_colormap(1, {1: (0, 99, 0), 2: (0, 0, 99)})
+    raster("grey.tif", BANDS[1].astype("u1"), photometric="miniswhite")
+    table = DataFile("grey.tif", "cover.tif").open(Reading())
+    assert (table.categorical, table.kinds[:2]) == ([1], [Kind.NUMBER, Kind.OTHER])
+    model = somcli.train("*.tif", {"input": {"categorical": ["cover"]}})
+    assert model.features == ["grey", "cover=1", "cover=2"]
+
+
+def test_another_scenes_stack_goes_by_what_differs_within_it(shell):
+    for scene, names in ("s2020", "B01 B02 B03"), ("s2021", "B01 B02 B03"), ("x", "B11 B12 B13"):
+        for name, band in zip(names.split(), BANDS, strict=True):
+            raster(f"{scene}_{name}.tif", band)
+    raster("height.tif", BANDS[0] + 1)
+    raster("truth.tif", BANDS[0] % 2)
+    for columns in ["s2020_B03", "height"], ["s2020_B0?"]:
+        model = somcli.train(["s2020*", "height.tif"], {"input": {"columns": columns}})
+        expected = model.map(["s2020*", "height.tif"], filled=True).filled
+        assert np.array_equal(model.map(["height.tif", "s2021*"], filled=True).filled, expected)
+    model = somcli.train(["s2020*", "truth.tif"], {"input": {"label": "truth"}})
+    assert np.array_equal(model.map("s2021*", filled=True).filled, PIXELS)
+    with pytest.raises(InputError, match="lacks the columns"):
+        model.map("x_*")
+
+
+def test_answers_are_no_further_bands_of_a_stack(shell):
+    somcli.train(stack(), SMALL).map_to_file("?.tif", "out.tif")
+    with pytest.raises(InputError, match=r"out\.tif holds a map's answers"):
+        somcli.train("*.tif")
 
 
 def test_a_write_that_gdal_cuts_short_leaves_the_old_output(shell, monkeypatch):

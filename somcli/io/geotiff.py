@@ -1,10 +1,7 @@
 """GeoTIFF. Each pixel is a row, from the top left, and each band of a stack is a column."""
 
-import re
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -15,35 +12,14 @@ import numpy as np
 from somcli.config.schema import Reading
 from somcli.core import limits
 from somcli.core.arrays import Array
-from somcli.errors import InputError, missing_extra
+from somcli.errors import InputError
 from somcli.io.arrays import ArrayTable, Slices
-from somcli.io.table import Block, Kind, Table, free_name, reading
+from somcli.io.table import Block, Kind, Table, free_name
+from somcli.io.tiff_files import opened_with_side_files, transform_of
 
-# A side file could be of any of GDAL's formats, and so name further files or addresses.
-_SETTINGS = {
-    "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
-    "GDAL_PAM_ENABLED": "NO",
-    "GDAL_CACHEMAX": 32 << 20,
-}
-_TELLING = re.compile(rb"<(NoDataValue|Scale|Offset|SRS|GeoTransform)\b")  # in an .aux.xml
+_ANSWERS = {"node", "distance", "anomaly"}  # the bands that every output of `map` has
 _MOST_SHIFT = 0.1  # of a pixel; layers that different programs gridded seldom agree exactly
 _WINDOW = 1 << 20  # values
-
-
-@contextmanager
-def opened(path: str, mode: str = "r", **profile: Any) -> Iterator[Any]:
-    try:
-        import rasterio
-    except ImportError:
-        raise missing_extra("GeoTIFF", "geotiff") from None
-    with rasterio.Env(**_SETTINGS):
-        # A plain TIFF has a grid too. An absolute path is never taken for an address.
-        with warnings.catch_warnings(
-            action="ignore", category=rasterio.errors.NotGeoreferencedWarning
-        ):
-            file = rasterio.open(Path(path).absolute(), mode, driver="GTiff", **profile)
-        with file:
-            yield file
 
 
 class Grid(NamedTuple):
@@ -62,36 +38,56 @@ class _Raster:
 
     def __init__(self, path: str) -> None:
         self.path, self.stem = path, Path(path).stem
-        with reading(path), opened(path) as file:
-            if file.tags(ns="OVERVIEWS"):  # GDAL would open that file when asked for a mask
-                raise InputError(f"{path} names another file for its overviews. Save it without.")
+        with opened_with_side_files(path) as file:
             if file.subdatasets:
                 raise InputError(f"{path} has several pages. Save them as the bands of one.")
             if "complex" in file.dtypes[0]:
                 raise InputError(f"{path} holds complex numbers. Save its amplitude or phase.")
             gcps, their_crs = file.gcps
-            crs = file.crs or their_crs
-            self.grid = Grid(file.width, file.height, crs, file.transform, gcps, file.rpcs)
+            crs, transform = file.crs or their_crs, transform_of(file, path)
+            self.grid = Grid(file.width, file.height, crs, transform, gcps, file.rpcs)
             self.pixel_is = file.tags().get("AREA_OR_POINT", "Area")
             self.count, self.descriptions, self.units = file.count, file.descriptions, file.units
             self.scales, self.offsets, self.dtype = file.scales, file.offsets, file.dtypes[0]
             self.tile_height = file.block_shapes[0][0]
-            self.has_alpha = "alpha" in (flag.name for flag in file.mask_flag_enums[0])
-        self.is_single = self.count - self.has_alpha == 1
+            self.kinds = _kinds_of_bands(file)
+        self.alphas = [at for at, kind in enumerate(self.kinds) if kind == Kind.ANNOTATION]
+        self.data_bands = [at for at in range(self.count) if at not in self.alphas]
+        self.is_single = len(self.data_bands) == 1
 
     def names(self, prefix: str) -> list[str]:
         names = [text or f"{prefix}_{n}" for n, text in enumerate(self.descriptions, 1)]
-        return [self.stem, *names[1:]] if self.is_single else names
+        if self.is_single:
+            names[self.data_bands[0]] = self.stem
+        return names
 
-    def side_files(self) -> list[str]:
-        """Those that would change the values or the place, had they been read."""
-        found = [Path(f"{self.path}.msk")]
-        if self.grid.transform.is_identity:
-            found.append(Path(self.path).with_suffix(".tfw"))
-        notes = Path(f"{self.path}.aux.xml")
-        if notes.is_file() and _TELLING.search(notes.read_bytes()):
-            found.append(notes)
-        return [str(path) for path in found if path.exists()]
+    def read_into(self, bands: Array, top: int) -> None:
+        """Fill (bands, rows, columns) with true values from the row `top`, and NaN for none."""
+        window = (top, top + bands.shape[1]), (0, self.grid.width)
+        with opened_with_side_files(self.path) as file:  # closing it empties GDAL's cache of it
+            stored, no_data = file.read(window=window, masked=True), file.nodata
+        # GDAL heeds only one of a mask, a no-data value and alpha, and alpha only in a few layouts.
+        missing = np.ma.getmaskarray(stored)
+        if no_data is not None:
+            with np.errstate(over="ignore"):
+                missing |= stored.data == no_data
+        for alpha in self.alphas:
+            missing[self.data_bands] |= ~(stored.data[alpha] > 0)
+        bands[:] = stored.data
+        bands *= np.reshape(self.scales, (-1, 1, 1))
+        bands += np.reshape(self.offsets, (-1, 1, 1))
+        bands[missing] = np.nan
+
+
+def _kinds_of_bands(file: Any) -> list[Kind]:
+    """Tell measurements from alpha, an annotation, and from codes, which have a colour table."""
+    kinds = {}
+    if file.count > 1:
+        kinds["alpha"] = Kind.ANNOTATION
+    # GDAL makes up a colour table for grey levels that run from white to black.
+    if "MINISWHITE" not in file.tags(ns="IMAGE_STRUCTURE"):
+        kinds["palette"] = Kind.OTHER
+    return [kinds.get(meaning.name, Kind.NUMBER) for meaning in file.colorinterp]
 
 
 def stacks(paths: Sequence[str]) -> list[list[str]]:
@@ -109,7 +105,14 @@ def stacks(paths: Sequence[str]) -> list[list[str]]:
 
 
 def open_table(paths: Sequence[str], options: Reading) -> Table:
-    return RasterTable(list(map(_Raster, paths)), options)
+    rasters = list(map(_Raster, paths))
+    answers = [raster.path for raster in rasters if _ANSWERS.issubset(raster.descriptions)]
+    if answers and len(rasters) > 1:
+        raise InputError(
+            f"{answers[0]} holds a map's answers, which would become further bands of this stack. "
+            "Move it to another folder, or name the other files without it."
+        )
+    return RasterTable(rasters, options)
 
 
 class RasterTable(ArrayTable):
@@ -134,15 +137,14 @@ class RasterTable(ArrayTable):
             options.names or rasters[1:] or first.is_single or any(first.descriptions)
         )
         bands = [(raster, at) for raster in rasters for at in range(raster.count)]
-        self.kinds = [
-            Kind.ANNOTATION if raster.has_alpha and at == raster.count - 1 else Kind.NUMBER
-            for raster, at in bands
-        ] + [Kind.ANNOTATION] * len(places)
+        self.kinds = [raster.kinds[at] for raster, at in bands] + [Kind.ANNOTATION] * len(places)
+        self.categorical = [at for at, kind in enumerate(self.kinds) if kind == Kind.OTHER]
         self.units = {n: r.units[at] for n, (r, at) in enumerate(bands) if r.units[at]}
         self.aliases = {n: text for n, (r, at) in enumerate(bands) if (text := r.descriptions[at])}
         notes = [f"a stack of {len(rasters)} files"] * (len(rasters) > 1)
         notes += [f"grids up to {shift:.2f} of a pixel apart"] * (shift >= 0.005)
-        self.notes = notes + [f"without {name}" for r in rasters for name in r.side_files()]
+        alphas = (self.names[n] for n, (r, at) in enumerate(bands) if at in r.alphas)
+        self.notes = notes + [f"{name} taken for alpha" for name in alphas]
 
     def _centres(self, axis: int, pixels: Array) -> Array:
         row, column = np.divmod(pixels, self.grid.width)
@@ -242,15 +244,10 @@ class _Pixels:
         return np.concatenate(parts, axis=1).T
 
     def _read(self, top: int) -> Array:
-        """(bands, pixels). Closing each file also empties GDAL's cache of it."""
+        """Read the window from the row `top`, as (bands, pixels)."""
         bottom, width = min(top + self._height, self._grid.height), self._grid.width
         window = np.empty((self.shape[1], bottom - top, width), self.dtype)
         starts = np.cumsum([raster.count for raster in self._rasters])[:-1]
         for raster, bands in zip(self._rasters, np.split(window, starts), strict=True):
-            with reading(raster.path), opened(raster.path) as file:
-                stored = file.read(window=((top, bottom), (0, width)), masked=True)
-            bands[:] = stored.data
-            bands *= np.reshape(raster.scales, (-1, 1, 1))
-            bands += np.reshape(raster.offsets, (-1, 1, 1))
-            bands[np.ma.getmaskarray(stored)] = np.nan
+            raster.read_into(bands, top)
         return window.reshape(self.shape[1], -1)

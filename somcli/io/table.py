@@ -57,6 +57,7 @@ class Table(ABC):
     field: Field | None = None  # its points are the first columns
     vectors: Mapping[str, range] = {}  # the columns that make up each vector
     made_from: Mapping[str, str] = {}  # the column behind each statistic of a window
+    categorical: Sequence[int] = ()  # the columns that the format declares to be categories
     # By a column's place:
     channels: Mapping[int, str] = {}  # the detector that measured it
     aliases: Mapping[int, str] = {}

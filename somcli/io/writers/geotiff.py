@@ -9,8 +9,9 @@ import numpy as np
 
 from somcli.core.arrays import Array
 from somcli.errors import InputError
-from somcli.io.geotiff import RasterTable, opened
+from somcli.io.geotiff import RasterTable
 from somcli.io.table import Table
+from somcli.io.tiff_files import opened
 from somcli.io.writers.answers import Answers, Coded
 from somcli.io.writers.beside import BesideInput
 
@@ -38,6 +39,8 @@ class Writer(BesideInput[RasterTable]):
             raise InputError(f"{self.path}: a GeoTIFF holds at most {_MOST_BANDS:,} bands.")
 
     def fill(self, draft: BinaryIO, answers: Answers) -> None:
+        from rasterio import Env
+
         grid, coded = self.own[0].grid, Coded(answers)
         node = answers.names.index("node")
         order = [*range(node, len(answers.names)), *range(node)]  # carried columns go last
@@ -55,8 +58,15 @@ class Writer(BesideInput[RasterTable]):
         profile["transform"] = None if grid.transform.is_identity else grid.transform
         profile["crs"] = grid.crs and _as_defined(grid.crs)
         profile |= {"count": len(order), "dtype": coded.dtype, "nodata": np.nan}
+        # Under PixelIsPoint GDAL moves control points the wrong way, so they are moved here.
+        moves_points = bool(grid.gcps) and self.own[0].pixel_is.lower() == "point"
+        if moves_points:
+            profile["gcps"] = list(map(_from_pixel_centre, grid.gcps))
         try:
-            with opened(draft.name, "w", **profile) as file:
+            with (
+                Env(GTIFF_POINT_GEO_IGNORE=moves_points),
+                opened(draft.name, "w", **profile) as file,
+            ):
                 self._describe(file, [answers.names[at] for at in order], coded.words)
                 for window, bands in windows():
                     file.write(bands, window=window)
@@ -71,6 +81,11 @@ class Writer(BesideInput[RasterTable]):
         for band, name in enumerate(names, 1):
             if name in words:
                 file.update_tags(band, NAMES=json.dumps(words[name]))
+
+
+def _from_pixel_centre(point: Any) -> Any:
+    """Count a control point's row and column from the first pixel's centre, not its corner."""
+    return type(point)(**point.asdict() | {"row": point.row - 0.5, "col": point.col - 0.5})
 
 
 def _as_defined(crs: Any) -> Any:

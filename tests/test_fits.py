@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from astropy.io import fits
+from astropy.table import MaskedColumn, Table
 
 import somcli
 from somcli import InputError
+from somcli.features.units import check_unit
 from tests.helpers import values_read
 
 SMALL = {"map": {"size": [1, 2]}, "training": {"epochs": 1}}
@@ -108,3 +110,51 @@ def test_a_table_cut_in_its_rows_is_refused(shell):
 def test_real_densities(more_data):
     path = more_data / "formats/output_BPZ_lite.fits"
     assert np.array_equal(values_read(path, dataset="data")[1], fits.getdata(path, 2)["yvals"])
+
+
+def carried(path, name):
+    return somcli.train(path, SMALL).map(path, carry="*").to_arrow()[name].to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "null"), [("u2", 2**16 - 1), ("u4", 2**32 - 1), ("u2", None), ("u8", None)]
+)
+def test_astropys_null_in_an_unsigned_column(dtype, null, shell):
+    counts = MaskedColumn(np.array([7, 8, 40_000], dtype), mask=[0, 1, 0], fill_value=null)
+    Table({"n": counts, "v": [1.5, 2, 9]}).write("a.fits")
+    assert carried("a.fits", "n") == [7, None, 40_000]
+
+
+def test_a_real_zero_point_a_stored_null_scaled_lists_and_no_width(shell):
+    write(
+        "a.fits",
+        column("n", "I", [-32_768, 32_767, 7232], null=32_767),
+        column("runs", "PI()", [[2, 4], [6], [8, -1, 0]], null=-1),
+        column("nothing", "0D", np.empty((3, 0))),
+        column("silence", "0J", np.empty((3, 0))),
+        column("v", "E", [1.5, 2, 9]),
+        TZERO1=32768.0,
+        TSCAL2=0.5,
+        TZERO2=10,
+    )
+    shell.write("a.fits", (shell.folder / "a.fits").read_bytes().replace(b"'0J", b"'0A"))
+    assert carried("a.fits", "n") == [0, None, 40_000]
+    assert carried("a.fits", "runs") == [[11, 12], [13], [14, None, 10]]
+    assert carried("a.fits", "v") == [1.5, 2, 9]
+
+
+@pytest.mark.parametrize("kind", [fits.BinTableHDU, fits.TableHDU])
+def test_columns_without_names(kind, shell):
+    write("a.fits", column("a", "E", [1.5, 4]), column("b", "E", [2.5, 7]), kind=kind)
+    for key, names in ("TTYPE1", ["c1", "b"]), ("TTYPE2", ["c1", "c2"]):
+        content = (shell.folder / "a.fits").read_bytes()
+        shell.write("a.fits", content.replace(key.encode(), b"UNUSED"))
+        features, values = values_read("a.fits")
+        assert (features, values.tolist()) == (names, [[1.5, 2.5], [4, 7]])
+
+
+def test_units_go_by_meaning():
+    for a, b in ("deg", "degree"), ("DEG", "degrees"), ("mJy", "1e-3 Jy"), ("mas/yr", "mas yr-1"):
+        check_unit("a.fits", "v", a, b)
+    with pytest.raises(InputError, match="in rad"):
+        check_unit("a.fits", "v", "deg", "rad")

@@ -1,6 +1,13 @@
 """Whether two spellings name one unit."""
 
+import importlib
+import re
+import warnings
+from contextlib import suppress
+
 from somcli.errors import InputError
+
+_DEGREE = re.compile(r"\bdeg(rees?)?\b", re.IGNORECASE)  # neither library knows all of these
 
 
 def check_unit(source: str, name: str, trained: str, given: str, other: str = "the map") -> None:
@@ -11,10 +18,12 @@ def check_unit(source: str, name: str, trained: str, given: str, other: str = "t
 
 
 def _is_one_unit(a: str, b: str) -> bool:
-    """Such as hPa and millibars. Without the netcdf extra, only the spelling tells."""
-    try:
-        from cf_units import Unit
-
-        return bool(Unit(a) == Unit(b))
-    except (ImportError, ValueError):
-        return False
+    """Tell whether UDUNITS or Astropy, where installed, takes the two for one, as hPa and mbar."""
+    a, b = (_DEGREE.sub("degree", unit) for unit in (a, b))
+    if a == b:
+        return True
+    for library in "cf_units", "astropy.units":
+        with suppress(ImportError, ValueError), warnings.catch_warnings(action="ignore"):
+            parse = importlib.import_module(library).Unit
+            return bool(parse(a) == parse(b))
+    return False

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,9 +18,16 @@ from somcli.core.arrays import Array
 from somcli.errors import InputError, listing, missing_extra, reading_key, suggest
 from somcli.io.arrays import ArrayTable
 from somcli.io.cells import as_vectors
-from somcli.io.table import Kind, Table
+from somcli.io.table import Kind, Table, default_names
 
 _KINDS = {"A": Kind.TEXT, "L": Kind.OTHER, "X": Kind.OTHER}  # text, booleans and bits
+_ASTROPY_NULL = 999_999  # what it writes for a masked integer, wrapped to the column's type
+
+
+class _Scaling(NamedTuple):
+    scale: float
+    zero: float
+    null: int | None
 
 
 def open_table(path: str, options: Reading) -> Table:
@@ -32,22 +39,47 @@ def open_table(path: str, options: Reading) -> Table:
         kinds = fits.BinTableHDU, fits.TableHDU
         tables = {number: hdu for number, hdu in enumerate(file) if isinstance(hdu, kinds)}
         hdu = _chosen(path, tables, options.dataset)
-        records, is_ascii = hdu.data.view(np.ndarray), isinstance(hdu, fits.TableHDU)
-        columns = {
-            column.name: _lists(hdu.data[column.name], column)
-            if getattr(column.format, "p_format", None)
-            else _Decoded(records[name], partial(_from_text if is_ascii else _from_binary, column))
-            for column, name in zip(hdu.columns, records.dtype.names, strict=True)
-        }
+        is_named = _name_columns(hdu.header)
+        scalings = _take_scalings(hdu.header)
+        records = hdu.data.view(np.ndarray)
+        decode = _from_text if isinstance(hdu, fits.TableHDU) else _from_binary
+        columns = {}
+        for column, name, scaling in zip(hdu.columns, records.dtype.names, scalings, strict=True):
+            if getattr(column.format, "repeat", 1) == 0:  # the standard allows a column of no width
+                continue
+            if getattr(column.format, "p_format", None):
+                columns[column.name] = _lists(hdu.data[column.name], column, scaling)
+            else:
+                columns[column.name] = _Decoded(records[name], partial(decode, column, scaling))
     table = ArrayTable(path, options, columns=columns)
     units = {}
-    for column in hdu.columns:
+    for column in (column for column in hdu.columns if column.name in columns):
         for at in table.vectors.get(column.name) or [table.names.index(column.name)]:
             table.kinds[at] = _KINDS.get(column.format.format, table.kinds[at])
             if column.unit:
                 units[at] = column.unit
-    table.units = units
+    table.units, table.named = units, is_named
     return table
+
+
+def _name_columns(header: Any) -> bool:
+    """Give each column that has no TTYPE its default name, and tell whether any had one."""
+    names = {f"TTYPE{n}": name for n, name in enumerate(default_names(header["TFIELDS"]), 1)}
+    absent = {key: name for key, name in names.items() if not header.get(key)}
+    header.update(absent)
+    return len(absent) < len(names)
+
+
+def _take_scalings(header: Any) -> list[_Scaling]:
+    """Take TSCAL and TZERO out of the header, as Astropy would scale only a column's first list."""
+    return [
+        _Scaling(
+            header.pop(f"TSCAL{n}", None) or 1,
+            header.pop(f"TZERO{n}", None) or 0,
+            null if isinstance(null := header.get(f"TNULL{n}"), int) else None,
+        )
+        for n in range(1, header["TFIELDS"] + 1)
+    ]
 
 
 def _chosen(path: str, tables: dict[int, Any], dataset: str | None) -> Any:
@@ -79,7 +111,7 @@ class _Decoded:
         return self._decode(self._stored[span])
 
 
-def _from_binary(column: Any, stored: Array) -> Any:
+def _from_binary(column: Any, scaling: _Scaling, stored: Array) -> Any:
     """A cell of several values is a vector, and a complex number is two values."""
     code = column.format.format
     cells = np.ascontiguousarray(stored).reshape(len(stored), prod(stored.shape[1:]))
@@ -92,23 +124,28 @@ def _from_binary(column: Any, stored: Array) -> Any:
             np.unpackbits(cells.view(np.uint8), axis=1, count=column.format.repeat)
         )
     else:
-        values = _physical(column, cells.view(cells.real.dtype))
+        values = _physical(scaling, cells.view(cells.real.dtype))
     return values[:, 0] if values.shape[1] == 1 else values
 
 
-def _physical(column: Any, stored: Array) -> Any:
-    """TNULL is a stored value, so it is looked for before TSCAL and TZERO are applied."""
-    has_null = stored.dtype.kind in "iu" and isinstance(column.null, int)
-    is_null = stored == column.null if has_null else False
-    scale, zero = column.bscale or 1, column.bzero or 0
+def _physical(scaling: _Scaling, stored: Array) -> Any:
+    """Apply TSCAL and TZERO, and mask the values that TNULL names."""
+    scale, zero, null = scaling
+    values = stored
     if stored.dtype.kind == "i" and (scale, zero) == (1, 2 ** (8 * stored.itemsize - 1)):
-        stored = stored.astype(f"u{stored.itemsize}") + zero  # unsigned, and exact as an id must be
+        values = stored.astype(f"u{stored.itemsize}") + int(zero)  # exact, as an id must be
     elif (scale, zero) != (1, 0):
-        stored = stored.astype(float) * scale + zero
-    return np.ma.array(stored, mask=is_null)
+        values = stored.astype(float) * scale + zero
+    if null is None or stored.dtype.kind not in "iu":
+        return np.ma.array(values)
+    # The standard's TNULL is a stored value, but Astropy writes the one after TZERO.
+    limits = np.iinfo(stored.dtype)
+    is_astropys = values.dtype.kind == "u" and null == _ASTROPY_NULL % 2**limits.bits
+    is_stored = limits.min <= null <= limits.max and not is_astropys
+    return np.ma.array(values, mask=(stored if is_stored else values) == null)
 
 
-def _from_text(column: Any, stored: Array) -> Any:
+def _from_text(column: Any, scaling: _Scaling, stored: Array) -> Any:
     """A blank field is missing too. Exponents and implied decimal points are Fortran's."""
     fields: Array = np.char.strip(stored)
     is_null = (fields == b"") | (fields == str(column.null or "").strip().encode())
@@ -122,19 +159,16 @@ def _from_text(column: Any, stored: Array) -> Any:
     else:
         numbers = np.array([float(field.upper().replace(b"D", b"E")) for field in fields.tolist()])
         numbers[np.char.find(fields, b".") < 0] /= 10.0 ** (column.format.precision or 0)
-    return np.ma.masked_where(is_null, _physical(column, numbers))
+    return np.ma.masked_where(is_null, _physical(scaling, numbers))
 
 
 def _texts(cells: list[bytes]) -> Any:
     return pa.array([cell.decode(errors="replace").rstrip() or None for cell in cells], pa.string())
 
 
-def _lists(cells: Array, column: Any) -> Any:
-    """Arrays of varying length. Those that are all as long are a vector."""
+def _lists(cells: Array, column: Any, scaling: _Scaling) -> Any:
+    """Decode arrays of varying length. Those that are all as long are a vector."""
     if column.format.p_format == "A":
         return pa.array(["".join(cell) for cell in cells], pa.string())
-    has_null = isinstance(column.null, int)
-    lists = pa.array(
-        [(np.ma.masked_equal(cell, column.null) if has_null else cell).tolist() for cell in cells]
-    )
+    lists = pa.array([_physical(scaling, np.asarray(cell)).tolist() for cell in cells])
     return lists if (vectors := as_vectors(lists)) is None else vectors

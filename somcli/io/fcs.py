@@ -10,7 +10,6 @@ from somcli.config.schema import Reading
 from somcli.core.arrays import Array
 from somcli.errors import InputError
 from somcli.io.arrays import ArrayTable
-from somcli.io.charsets import decode
 from somcli.io.table import Kind, Table
 
 # An instrument's own records of an event, which are no properties of the cell.
@@ -26,8 +25,8 @@ def open_table(path: str, options: Reading) -> Table:
     keys, channels = data.keys, data.channels
     markers = [keys.get(f"$P{at + 1}S", "") for at in range(len(channels))]
     events = np.empty((data.count, len(channels)))
-    for at, channel in enumerate(channels):
-        step = float(keys.get("$TIMESTEP") or 1) if channel.lower() == "time" else 1
+    for at in range(len(channels)):
+        step = float(keys.get("$TIMESTEP") or 1) if data.is_clock(at) else 1
         events[:, at] = data.linear(at) / data.gain(at) * step
     del data  # with the file's bytes
     if options.compensate:
@@ -48,10 +47,11 @@ class DataSet:
     """The first of a file's data sets, as it is stored."""
 
     def __init__(self, path: str) -> None:
-        self._path, self._content = path, Path(path).read_bytes()
+        self._content = Path(path).read_bytes()
         if not self._content.startswith(b"FCS"):
             raise ValueError("it does not start as an FCS file does")
-        self.keys = keys = self._text(self._offset(10), self._offset(18))
+        primary = self._text(self._offset(10), self._offset(18))
+        self.keys = keys = self._supplemental_text(primary) | primary
         if absent := [key for key in ("$PAR", "$DATATYPE", "$BYTEORD") if key not in keys]:
             raise ValueError(f"it lacks the keyword {absent[0]}")
         if keys.get("$MODE", "L").upper() != "L":
@@ -72,7 +72,12 @@ class DataSet:
         return int(self._content[at : at + 8].strip() or 0)
 
     def _text(self, start: int, end: int) -> dict[str, str]:
-        return _keywords(decode(self._content[start : end + 1].rstrip(b"\0"), self._path))
+        """Read the keywords of a TEXT segment, which is UTF-8 or, in older files, Western."""
+        content = self._content[start : end + 1].rstrip(b"\0")
+        try:
+            return _keywords(content.decode())
+        except UnicodeDecodeError:
+            return _keywords(content.decode("cp1252", "replace"))
 
     def _events(self, size: int) -> Array:
         """(events, bytes). Instruments often misstate where the data ends, so $TOT comes first."""
@@ -85,9 +90,9 @@ class DataSet:
             raise ValueError(f"its data segment does not hold the {count:,} events of $TOT")
         return np.frombuffer(self._content, np.uint8, count * size, start).reshape(count, size)
 
-    def supplemental_keys(self) -> dict[str, str]:
-        """Some instruments keep other things there, which start with no delimiter."""
-        start, end = (int(self.keys.get(key) or 0) for key in ("$BEGINSTEXT", "$ENDSTEXT"))
+    def _supplemental_text(self, primary: dict[str, str]) -> dict[str, str]:
+        """Read any further keywords. Some instruments keep other things there, undelimited."""
+        start, end = (int(primary.get(key) or 0) for key in ("$BEGINSTEXT", "$ENDSTEXT"))
         delimiter = self._content[self._offset(10)]
         is_text = 0 < start < end < len(self._content) and self._content[start] == delimiter
         return self._text(start, end) if is_text else {}
@@ -101,9 +106,14 @@ class DataSet:
         amplifier = self._amplifier(at)
         return amplifier if amplifier[0] and self._kinds[at] == "I" else None
 
+    def is_clock(self, at: int) -> bool:
+        return self.channels[at].lower() == "time"
+
     def gain(self, at: int) -> float:
-        """As in flowCore, only a linear amplifier has one."""
-        return 1 if self._amplifier(at)[0] else float(self.keys.get(f"$P{at + 1}G") or 1) or 1
+        """Give a linear amplifier's gain. The clock has none, whatever the file states."""
+        if self._amplifier(at)[0] or self.is_clock(at):
+            return 1
+        return float(self.keys.get(f"$P{at + 1}G") or 1) or 1
 
     def linear(self, at: int, span: slice = slice(None)) -> Array:
         """A channel's values before its gain."""

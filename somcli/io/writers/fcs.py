@@ -71,7 +71,7 @@ class Writer(BesideInput[FcsTable]):
 
 def _own_keywords(data: DataSet) -> dict[str, str]:
     """Floats may not be logarithms, so such a channel is linear, with a hint for its display."""
-    keys = data.supplemental_keys() | data.keys
+    keys = dict(data.keys)
     for at, channel in enumerate(data.channels):
         p = f"$P{at + 1}"
         keys.pop(f"{p}DATATYPE", None)

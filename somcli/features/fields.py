@@ -58,11 +58,40 @@ def outside(table: Table, region: dict[str, tuple[float, float]]) -> list[int]:
 
 
 def areas(table: Table) -> Array:
-    """Of each point's cell on a grid of latitudes and longitudes, beside one at the equator."""
+    """Give each point's cell area, as the cosine of its latitude or a share of the largest."""
     key = "input.field.area_weight"
     field = field_of(table, key)
-    axis = _axis_called(field, "latitude", key)
-    return _along(field, axis, np.cos(np.radians(axis.values.astype(float))).clip(1e-12))
+    if not field.geometry or any(axis.role == "latitude" for axis in field.axes):
+        axis = _axis_called(field, "latitude", key)
+        return _along(field, axis, np.cos(np.radians(axis.values.astype(float))).clip(1e-12))
+    cells = field.geometry["area"] if "area" in field.geometry else _curvilinear_areas(field)
+    if cells is None or not np.any(cells > 0):
+        raise ConfigError(
+            key,
+            f"the points of {table.source} have no areas. It needs latitudes and longitudes on a "
+            "grid of two axes, or a variable that cell_measures names.",
+        )
+    # Some ocean models blank the coordinates of land, which leaves the coast's cells unknown.
+    cells = np.where(np.isnan(cells), np.nanmedian(cells), cells)
+    return np.broadcast_to((cells / cells.max()).clip(1e-12), field.shape).astype(float).ravel()
+
+
+def _curvilinear_areas(field: Field) -> Array | None:
+    """Measure on the unit sphere the parallelogram that a step along each grid axis spans."""
+    if not {"latitude", "longitude"} <= set(field.geometry):
+        return None
+    north, east = np.broadcast_arrays(
+        *(np.radians(field.geometry[role], dtype=float) for role in ("latitude", "longitude"))
+    )
+    grid_axes = tuple(at for at, length in enumerate(north.shape) if length > 1)
+    if len(grid_axes) != 2:
+        return None
+    radius = np.cos(north)
+    points = np.stack([radius * np.cos(east), radius * np.sin(east), np.sin(north)], axis=-1)
+    steps = [
+        np.gradient(points, axis=at, edge_order=2 if north.shape[at] > 2 else 1) for at in grid_axes
+    ]
+    return np.asarray(np.linalg.norm(np.cross(steps[0], steps[1]), axis=-1))
 
 
 def _dates_in(table: Table) -> int:

@@ -12,11 +12,12 @@ from somcli.core.arrays import Array
 from somcli.errors import InputError, listing, reading_key, suggest
 from somcli.io.arrays import ArrayTable, Samples, field_table
 from somcli.io.field import Axis, Field, NoSuchVariable
-from somcli.io.packing import unpacked
+from somcli.io.packing import is_unsigned, unpacked
 from somcli.io.table import Kind, Table, free_name
 
 _REFERENCES = ("bounds", "coordinates", "climatology", "cell_measures", "ancillary_variables")
 _DEFAULT_FILL = 15 * 2.0**119
+_VERSIONS = "expver"  # ECMWF's axis of releases: 1 is final, and 5 is preliminary
 _SECONDS = {"nano": 1e-9, "micro": 1e-6, "milli": 1e-3}
 
 
@@ -47,7 +48,7 @@ class Variable(NamedTuple):
             names = [v.decode(errors="replace") if isinstance(v, bytes) else v for v in values]
             return np.array([str(name).strip() for name in names], object)
         is_packed = {"scale_factor", "add_offset"} & set(self.attributes)
-        return self.values[...] if is_packed else values
+        return self.values[...] if is_packed or is_unsigned(self.attributes) else values
 
 
 def xarray_table(source: str, options: Reading, data: Any) -> Table:
@@ -82,7 +83,41 @@ class _Lazy:
         return self._variable[index].values
 
 
+class _Merged:
+    """A variable without its axis of versions: each value is the first that any version has."""
+
+    dtype = np.dtype(float)
+
+    def __init__(self, values: Any, axis: int, order: Array) -> None:
+        self._values, self._axis, self._order = values, axis, order
+        self.shape = values.shape[:axis] + values.shape[axis + 1 :]
+
+    def __getitem__(self, index: Any) -> Array:
+        given = index if isinstance(index, tuple) else (slice(None) if index is ... else index,)
+        whole = [*given, *[slice(None)] * (len(self.shape) - len(given))]
+        whole.insert(self._axis, slice(None))
+        merged, *others = np.moveaxis(self._values[tuple(whole)], self._axis, 0)[self._order]
+        for other in others:
+            merged = np.where(np.isnan(merged), other, merged)
+        return np.asarray(merged, float)
+
+
+def _with_versions_merged(variable: Variable, variables: list[Variable]) -> Variable:
+    """Join ERA5's releases, each of which fills only its own times, into one variable."""
+    dimensions = variable.dimensions
+    if _VERSIONS not in dimensions or len(dimensions) == 1:
+        return variable
+    axis = dimensions.index(_VERSIONS)
+    order = np.argsort(_coordinate(variables, variable, axis).whole())
+    if len(order) < 2 or np.dtype(variable.stored.dtype).kind not in "iuf":
+        return variable
+    kept = {k: v for k, v in variable.attributes.items() if k in ("units", *_REFERENCES)}
+    rest = dimensions[:axis] + dimensions[axis + 1 :]
+    return Variable(variable.path, rest, kept, _Merged(variable.values, axis, order))
+
+
 def cf_table(source: str, options: Reading, variables: list[Variable], file: Any = None) -> Table:
+    variables = [_with_versions_merged(variable, variables) for variable in variables]
     chosen = _chosen(source, variables, options.dataset)
     first = chosen[0]
     coordinates = [_coordinate(variables, first, at) for at in range(len(first.dimensions))]
@@ -100,7 +135,9 @@ def cf_table(source: str, options: Reading, variables: list[Variable], file: Any
             for v in beside
             if not v.dimensions and np.dtype(v.stored.dtype).kind in "iuf" and not _is_time(v)
         }
-        field, samples = Field(first.name, axes, first.units, levels), Samples(first.values, axis)
+        geometry = _geometry(first, variables, [c.dimensions[0] for c in coordinates])
+        field = Field(first.name, axes, first.units, levels, geometry)
+        samples = Samples(first.values, axis)
         table = field_table(source, options, samples, field, columns=row_names, file=file)
     else:
         columns = {variable.name: variable.values for variable in chosen}
@@ -109,6 +146,8 @@ def cf_table(source: str, options: Reading, variables: list[Variable], file: Any
     table.row_id, table.calendar = len(table.names) - 1, calendar
     table.kinds = [Kind.NUMBER] * (len(table.names) - len(row_names))
     table.kinds += [Kind.ANNOTATION] * len(row_names)
+    if isinstance(first.stored, _Merged):
+        table.notes = [f"the versions along {_VERSIONS} merged"]
     return table
 
 
@@ -161,6 +200,22 @@ def _axis(coordinate: Variable, beside: list[Variable]) -> Axis:
     return Axis(name, values, coordinate.units, tuple(places))
 
 
+def _geometry(of: Variable, variables: list[Variable], axes: list[str]) -> dict[str, Array]:
+    """Read the latitudes, longitudes and cell areas that a field names beside its `axes`."""
+    listed = str(of.attributes.get("coordinates", "")).split()
+    areas = re.findall(r"area:\s*(\S+)", str(of.attributes.get("cell_measures", "")))
+    geometry = {}
+    for variable in variables:
+        name, own = variable.name, variable.dimensions
+        role = Axis(name, np.empty(0), variable.units).role
+        is_place = name in listed and role in ("latitude", "longitude")
+        if (is_place or name in areas) and own and set(own) <= set(axes) and name not in axes:
+            values = np.transpose(variable.values[...], np.argsort([axes.index(d) for d in own]))
+            others = [at for at, axis in enumerate(axes) if axis not in own]
+            geometry[role if is_place else "area"] = np.expand_dims(values, others)
+    return geometry
+
+
 def _decoded_calendar(coordinate: Variable) -> str:
     """xarray gives the dates of other calendars than NumPy's as objects."""
     first = np.ravel(coordinate.stored[...])[:1] if coordinate.stored.dtype == object else ()
@@ -169,7 +224,8 @@ def _decoded_calendar(coordinate: Variable) -> str:
 
 def _is_time(coordinate: Variable) -> bool:
     is_date = np.dtype(coordinate.stored.dtype).kind == "M" or bool(_decoded_calendar(coordinate))
-    return is_date or " since " in coordinate.units.lower() or coordinate.name.lower() == "time"
+    is_named = coordinate.name.lower() in ("time", "date")
+    return is_date or is_named or " since " in coordinate.units.lower()
 
 
 def _sample_axis(source: str, coordinates: list[Variable], given: str | None) -> int:
@@ -194,6 +250,8 @@ def _sample_axis(source: str, coordinates: list[Variable], given: str | None) ->
 def _row_names(coordinate: Variable) -> tuple[Array, str]:
     """Dates as text, and their calendar. Those that none can give, as months, stay numbers."""
     values = coordinate.whole()
+    if values.dtype.kind in "iuf" and _is_time(coordinate):
+        values = _calendar_dates(values, coordinate.units)
     if values.dtype.kind == "M":
         seconds = values.astype("datetime64[s]")
         return (seconds if (seconds == values).all() else values).astype(str).astype(object), ""
@@ -207,3 +265,14 @@ def _row_names(coordinate: Variable) -> tuple[Array, str]:
         dates = num2date(values * _SECONDS.get(found[1], 1), units, calendar)
         return np.array([date.isoformat() for date in dates], object), calendar
     return values, ""
+
+
+def _calendar_dates(numbers: Array, units: str) -> Array:
+    """Turn times such as 20240331, as ERA5 and CDO write them, into dates. Others stay numbers."""
+    if units in ("", "1") or "%Y%m%d" in units or units.lower() == "yyyymmdd":
+        with suppress(ValueError, OverflowError):
+            digits = [str(int(number)) for number in numbers.tolist()]
+            if all(len(day) == 8 for day in digits):
+                days = np.array([f"{d[:4]}-{d[4:6]}-{d[6:]}" for d in digits], "datetime64[s]")
+                return days + np.round(numbers % 1 * 86_400.0).astype("timedelta64[s]")
+    return numbers

@@ -52,6 +52,9 @@ class Field:
     axes: tuple[Axis, ...]
     units: str = ""
     levels: Mapping[str, float] = field(default_factory=dict)  # coordinates with no axis
+    # Each point's `latitude`, `longitude` and `area`, where the file gives them beside the axes.
+    # They broadcast to the field's shape, and a model does not store them.
+    geometry: Mapping[str, Array] = field(default_factory=dict, compare=False)
 
     @property
     def is_anonymous(self) -> bool:

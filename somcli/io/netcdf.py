@@ -11,6 +11,8 @@ from somcli.config.schema import Reading
 from somcli.errors import missing_extra
 from somcli.io.cf import Variable, cf_table
 from somcli.io.handle import Handle, Stored
+from somcli.io.netcdf3 import check_whole
+from somcli.io.packing import is_unsigned
 from somcli.io.table import Table
 
 _LIBRARY = threading.RLock()  # the NetCDF library is not thread-safe
@@ -23,6 +25,7 @@ def open_table(path: str, options: Reading) -> Table:
         raise missing_extra("Reading NetCDF", "netcdf") from None
     handle = Handle(partial(netCDF4.Dataset, path), _LIBRARY)
     with handle as file, _LIBRARY:
+        check_whole(path)
         return cf_table(path, options, list(_variables(handle, file)), handle)
 
 
@@ -32,7 +35,8 @@ def _variables(handle: Handle, group: Any) -> Iterator[Variable]:
     for name, variable in group.variables.items():
         path, attributes = f"{group.path}/{name}".strip("/"), dict(variable.__dict__)
         dtype = np.dtype(variable.dtype)
-        if dtype.kind in "iuf" and dtype.itemsize > 1:  # a value never written has the default fill
+        # A value never written has the default fill, but read as unsigned that is an ordinary one.
+        if dtype.kind in "iuf" and dtype.itemsize > 1 and not is_unsigned(attributes):
             attributes.setdefault("_FillValue", dtype.type(default_fillvals[dtype.str[1:]]))
         stored = Stored(handle, partial(_as_stored, path), variable.shape, dtype)
         yield Variable(path, variable.dimensions, attributes, stored)

@@ -20,10 +20,15 @@ _SPELLINGS = {  # HDF-EOS has its own
 def unpacked(stored: Any, attributes: Mapping[str, Any]) -> Any:
     """Something to slice like `stored`, which gives the true values and NaN for missing ones."""
     given = {_SPELLINGS[k.lower()]: v for k, v in attributes.items() if k.lower() in _SPELLINGS}
-    if np.dtype(stored.dtype).kind not in "iuf" or not given:
+    if np.dtype(stored.dtype).kind not in "iuf" or not (given or is_unsigned(attributes)):
         return stored
-    is_unsigned = str(attributes.get("_Unsigned", "")).lower() == "true"
-    return _Unpacked(stored, {name: _numbers(v) for name, v in given.items()}, is_unsigned)
+    return _Unpacked(stored, {k: _numbers(v) for k, v in given.items()}, is_unsigned(attributes))
+
+
+def is_unsigned(attributes: Mapping[str, Any]) -> bool:
+    """Tell whether signed integers stand for unsigned ones, which NetCDF 3 lacks."""
+    flag = attributes.get("_Unsigned", "")
+    return (flag.decode() if isinstance(flag, bytes) else str(flag)).lower() == "true"
 
 
 def _numbers(attribute: Any) -> Array:
@@ -43,7 +48,10 @@ class _Unpacked:
         if self._is_unsigned and raw.dtype.kind == "i":
             signed, unsigned = raw.dtype.newbyteorder("="), f"u{raw.dtype.itemsize}"
             raw = raw.astype(unsigned)
-            given = {k: v.astype(unsigned) if v.dtype == signed else v for k, v in given.items()}
+            given = {
+                name: marks.astype(unsigned) if name in _MASKS and marks.dtype == signed else marks
+                for name, marks in given.items()
+            }
         values = raw.astype(np.promote_types(raw.dtype, np.float32))
         for name, apply in ("scale_factor", np.multiply), ("add_offset", np.add):
             values = apply(values, given[name][0]) if name in given else values

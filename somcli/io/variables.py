@@ -82,11 +82,12 @@ def _joined(tables: Sequence[Any], options: Reading, order: int) -> Table:
     fields = [table.field for table in tables]
     axes = Axis(VARIABLE, np.array(options.dataset, object)), *first.field.axes
     levels = {f"{key} of {f.name}": level for f in fields for key, level in f.levels.items()}
-    field = Field("field", axes, ", ".join(f.units or "1" for f in fields), levels)
+    units = ", ".join(f.units or "1" for f in fields)
+    field = Field("field", axes, units, levels, first.field.geometry)
     together: Any = _Together(tables)
     times = {first.names[-1]: first.parts[-1]}
     table = field_table(source, options, together, field, columns=times, file=together)
     table.format, table.order, table.row_id = first.format, order, len(table.names) - 1
-    table.calendar = first.calendar
+    table.calendar, table.notes = first.calendar, first.notes
     table.kinds = [Kind.NUMBER] * table.row_id + [Kind.ANNOTATION]
     return table

@@ -1,6 +1,9 @@
 """Every binary format gives the same map as the same rows in memory."""
 
+import gzip
+import os
 import sys
+import zipfile
 
 import h5py
 import netCDF4
@@ -13,8 +16,11 @@ from flowio import create_fcs
 from scipy import sparse
 
 import somcli
+from somcli.config.schema import Reading
 from somcli.errors import InputError
-from tests.helpers import blobs
+from somcli.features.fields import areas
+from somcli.io.formats import open_table
+from tests.helpers import blobs, fcs_bytes, values_read
 
 ROWS = blobs(np.random.default_rng(3), 120, 3)
 FRAME = pd.DataFrame(ROWS, columns=["a", "b", "c"])
@@ -31,16 +37,18 @@ def chunked(path):
         file.create_dataset("deep/data", data=ROWS.astype(">f8"), compression="gzip")
 
 
-def anndata(path, matrix=ROWS):
+def anndata(path, matrix=ROWS, genes=("a", "b", "c")):
     with h5py.File(path, "w") as file:
         if sparse.issparse(matrix):
             file.update(
                 {f"X/{part}": getattr(matrix, part) for part in ("data", "indices", "indptr")}
             )
-            file["X"].attrs.update({"encoding-type": "csr_matrix", "shape": matrix.shape})
+            file["X"].attrs.update(
+                {"encoding-type": f"{matrix.format}_matrix", "shape": matrix.shape}
+            )
         else:
             file["X"] = matrix
-        file["obs/_index"], file["var/_index"] = [f"cell{i}" for i in range(120)], ["a", "b", "c"]
+        file["obs/_index"], file["var/_index"] = [f"cell{i}" for i in range(120)], list(genes)
         file["obs/kind/categories"], file["obs/kind/codes"] = ["B", "T"], np.arange(120) % 3 - 1
         file["obs/depth"], file["obsm/X_pca"] = np.arange(120.0) ** 2, ROWS[:, :2]
         file["obs"].attrs.update({"_index": "_index", "column-order": ["kind", "depth"]})
@@ -221,3 +229,129 @@ def test_a_libsvm_file_may_lack_or_add_columns(shell):
     assert (found.node[0], found.label[0]) == (model.map("a.svm").node[1], 0)
     with pytest.raises(InputError, match="line 2"):
         somcli.train(shell.write("c.svm", "1 1:2\n0 2:3 oops\n"))
+
+
+def carried(path, model=None):
+    model = model or somcli.train(path, SMALL)
+    return model.map(path, carry="*").to_arrow().to_pydict()
+
+
+def test_anndata_by_columns_and_with_repeated_genes(shell):
+    anndata("a.h5ad", sparse.csc_array(ROWS), ["g", "g", "g-1"])
+    names, values = values_read("a.h5ad")
+    assert (names, values.tolist()) == (["g", "g-2", "g-1"], ROWS.tolist())
+
+
+def test_a_parquet_folder_as_spark_leaves_it(shell):
+    frame = FRAME[:5].assign(shape=b"\x01\xff", word=b"old")
+    for name in "_k=1", "_k=__HIVE_DEFAULT_PARTITION__", "_temporary/0", "_k=1/.checkpoints":
+        os.makedirs(f"_rows/{name}")
+        frame.to_parquet(f"_rows/{name}/part.parquet")
+    columns = carried("_rows")
+    assert (columns["_k"], len(columns["word"])) == (["1"] * 5 + [None] * 5, 10)
+    somcli.train("_rows", SMALL).map_to_file("_rows", "out.csv", carry="*")
+    assert ("shape" in columns, set(pd.read_csv("out.csv").word)) == (False, {"old"})
+
+
+def test_the_fcs_clock_has_no_gain(shell):
+    events = np.float32([[8, 100], [6, 300]])
+    shell.write("a.fcs", fcs_bytes(events, ["A", "Time"], P1G=2, P2G=0.01, TIMESTEP=0.5))
+    model = somcli.train("a.fcs", SMALL)
+    model.map_to_file("a.fcs", "out.fcs")
+    for path in "a.fcs", "out.fcs":
+        columns = carried(path, model)
+        assert (columns["A"], columns["Time"]) == ([4, 3], [50, 150])
+    assert {"node", "distance", "anomaly"} < set(open_table("out.fcs", Reading()).names)
+
+
+def test_fcs_keywords_in_the_supplement_and_in_latin_1(shell):
+    more = b"!$P1S!IFN-\xb5!$P1G!2!$P2S!overruled!"
+    where = {"BEGINSTEXT": 3000, "ENDSTEXT": 2999 + len(more)}
+    content = bytearray(fcs_bytes(np.float32([[8, 5], [6, 3]]), ["A", "B:CD_4"], **where))
+    content[3000 : 3000 + len(more)] = more
+    content[100:4000] = content[100:4000].replace(b"!", b"\x1e").replace(b"_", b"\xe9")
+    names, values = values_read(shell.write("a.fcs", bytes(content)))
+    assert (names, values.tolist()) == (["IFN-µ", "CDé4"], [[4, 5], [3, 3]])
+
+
+@pytest.mark.parametrize("version", ["CLASSIC", "64BIT_OFFSET", "64BIT_DATA"])
+@pytest.mark.parametrize(("length", "names"), [(5, "ab"), (None, "a"), (None, "ab")])
+def test_netcdf_3_must_have_its_last_value(version, length, names, shell):
+    with netCDF4.Dataset("a.nc", "w", format=f"NETCDF3_{version}") as file:
+        file.title = "seven.."
+        file.createDimension("time", length)
+        file.createDimension("site", 3)
+        for name in names:
+            file.createVariable(name, "i2", ("time", "site"))[:5] = 0x7777
+            file[name].valid_range = np.int16([0, 32_000])
+    content = (shell.folder / "a.nc").read_bytes()
+    end = content.rindex(b"\x77\x77") + 2
+    assert open_table(shell.write("a.nc", content[:end]), Reading(dataset="a")).rows == 5
+    with pytest.raises(InputError, match="ends after"):
+        open_table(shell.write("a.nc", content[: end - 1]), Reading(dataset="a"))
+
+
+@pytest.mark.parametrize(("dtype", "values"), [("1", [3, 129, 255]), ("2", [3, 32_769, 60_000])])
+def test_unsigned_integers_in_netcdf_3(dtype, values, shell):
+    stored = np.array(values, f"u{dtype}").view(f"i{dtype}")
+    xr.Dataset({"v": ("row", stored, {"_Unsigned": "true"})}).to_netcdf("a.nc", engine="scipy")
+    assert values_read("a.nc")[1].ravel().tolist() == values
+
+
+def test_era5s_versions_are_one_field_and_its_integers_are_dates(shell):
+    field = ROWS[:24, None, :].repeat(2, axis=1)
+    field[:20, 0] = field[21:, 1] = np.nan
+    field[20, 0] += 1  # the final release overrules the preliminary one
+    dates = pd.date_range("2019-01", periods=24, freq="MS").strftime("%Y%m%d").astype(int)
+    xr.DataArray(field, {"date": dates, "expver": [5, 1], "lat": [0, 5, 9]}, name="t").to_netcdf(
+        "a.nc"
+    )
+    names, values = values_read("a.nc")
+    assert (names[1], values.tolist()) == ("t[lat=5]", ROWS[:24].tolist())
+    assert carried("a.nc")["date"][13] == "2020-02-01T00:00:00"
+    anomalies = values_read("a.nc", field={"anomaly": "month"})[1]
+    np.testing.assert_allclose(anomalies[:12], (ROWS[:12] - ROWS[12:24]) / 2, atol=1e-6)
+
+
+def test_the_cells_of_a_curvilinear_grid(shell):
+    def areas_of(north, east, attributes=(), **more):
+        places = {"lat": (("j", "i"), north), "lon": (("i", "j"), east.T)}
+        field = ("time", "j", "i"), np.ones((2, 4, 6)), dict(attributes)
+        xr.Dataset({"t": field, **more}, places).to_netcdf("a.nc")
+        return areas(open_table("a.nc", Reading())).reshape(4, 6)
+
+    j, i = np.mgrid[:4, :6].astype(float)
+    north = 60 + 2 * j + i
+    expected = np.cos(np.radians(north)) / np.cos(np.radians(60))
+    np.testing.assert_allclose(areas_of(north, (358 + i) % 360), expected, rtol=0.01)
+    around_the_pole = 90 - np.hypot(i - 2, j - 1), np.degrees(np.arctan2(j - 1, i - 2))
+    np.testing.assert_allclose(areas_of(*around_the_pole), 1, rtol=0.01)
+    stated = areas_of(north, i, {"cell_measures": "area: size"}, size=(("j", "i"), i + 1))
+    np.testing.assert_allclose(stated, (i + 1) / 6)
+
+
+def test_formats_that_are_not_read_are_named(shell):
+    shell.write("a.rds", gzip.compress(b"X\n\0\0\0\3"))
+    shell.write("a.sgy", bytes(3600))
+    shell.write("line7", "C 1 CLIENT".encode("cp500").ljust(3600, b"\x40"))
+    os.mkdir("a.zarr")
+    for name, member in ("store.zip", ".zgroup"), ("b.zarr.zip", "t/0.0"), ("c.zip", "a.csv"):
+        with zipfile.ZipFile(name, "w") as archive:
+            archive.writestr(member, "{}")
+    named = {"a.rds": "R data", "a.sgy": "SEG-Y", "line7": "SEG-Y", "c.zip": "Unpack it"}
+    for name, words in (
+        named | dict.fromkeys(["a.zarr", "store.zip", "b.zarr.zip"], "Zarr")
+    ).items():
+        with pytest.raises(InputError, match=words):
+            somcli.train(name)
+
+
+def test_only_the_last_extension_chooses_an_outputs_format(shell):
+    model = somcli.train(FRAME, SMALL)
+    for name, separator in ("a.tsv.b.csv", ","), ("a.csv.TSV", "\t"), ("a.png.tsv.GZ", "\t"):
+        model.map_to_file(FRAME, name)
+        assert "node" in pd.read_csv(name, sep=separator)
+        assert "node" in open_table(name, Reading()).names
+    for name in "a.png", "a.csv.pdf", "a.csv.zip", "a.html.gz":
+        with pytest.raises(InputError, match="a table is written as"):
+            model.map_to_file(FRAME, name)

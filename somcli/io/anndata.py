@@ -1,6 +1,5 @@
 """AnnData, of any age. Features come from X, a layer or obsm; obs gives the other columns."""
 
-from collections import Counter
 from operator import itemgetter
 from typing import Any
 
@@ -8,6 +7,7 @@ import h5py
 import numpy as np
 
 from somcli.config.schema import Reading
+from somcli.core import limits
 from somcli.core.arrays import sparse_block
 from somcli.errors import InputError, suggest
 from somcli.io.arrays import ArrayTable
@@ -32,7 +32,7 @@ def open_table(path: str, options: Reading, handle: Handle) -> Table:
         _, *framed = _frame(file, item).items()
         names, matrix = [n for n, _ in framed], np.array([c for _, c in framed], float).T
     elif isinstance(item, h5py.Group):
-        matrix = _SparseRows(handle, item, f"{path}: {where}")
+        matrix = _sparse_matrix(handle, item, f"{path}: {where}")
     else:
         matrix = sliceable(handle, item) if isinstance(item, h5py.Dataset) else item
     if where.startswith("obsm"):
@@ -59,12 +59,17 @@ def _matrices(handle: Handle) -> dict[str, Any]:
 
 
 def _distinct(names: list[Any]) -> list[str]:
-    """A repeated name gets -1, -2 and so on, as from AnnData's `var_names_make_unique`."""
-    times: Counter[str] = Counter()
-    distinct = []
-    for name in map(str, names):
-        distinct.append(f"{name}-{times[name]}" if times[name] else name)
-        times[name] += 1
+    """Give a repeated name the first free ending of -1, -2 and so on, as AnnData does."""
+    given = list(map(str, names))
+    taken, endings, distinct = set(given), dict[str, int](), []
+    for name in given:
+        free = name
+        while name in endings and free in taken:
+            endings[name] += 1
+            free = f"{name}-{endings[name]}"
+        endings.setdefault(name, 0)
+        taken.add(free)
+        distinct.append(free)
     return distinct
 
 
@@ -100,16 +105,33 @@ def _decoded(values: Any, categories: Any) -> Any:
     return _column(categories).take(pa.array(values, mask=values < 0))
 
 
+def _sparse_matrix(handle: Handle, group: Any, place: str) -> Any:
+    """Open a sparse group as rows. One that is stored by columns has to be read whole."""
+    attributes = group.attrs
+    layout = str(attributes.get("encoding-type", attributes.get("h5sparse_format")))
+    if "csr" not in layout and "csc" not in layout:
+        raise InputError(f"{place} is not a dense, CSR or CSC matrix. Save it as one.")
+    shape = tuple(map(int, attributes.get("shape", attributes.get("h5sparse_shape"))))
+    if "csr" in layout:
+        return _SparseRows(handle, group, shape)
+    from scipy.sparse import csc_array
+
+    parts = [group[name] for name in ("data", "indices", "indptr")]
+    needed = 2 * sum(part.nbytes for part in parts)
+    limits.check_memory(needed, f"{place}, stored by columns,", "Save it after X = X.tocsr().")
+    columns = csc_array(tuple(part[...] for part in parts), shape)
+    columns.check_format(full_check=True)  # the conversion trusts the indexes
+    columns.sum_duplicates()
+    return columns.tocsr()
+
+
 class _SparseRows:
     """A CSR group, read a slice at a time."""
 
     format = "csr"
 
-    def __init__(self, handle: Handle, group: Any, place: str) -> None:
-        attributes = group.attrs
-        if "csr" not in str(attributes.get("encoding-type", attributes.get("h5sparse_format"))):
-            raise InputError(f"{place} is not dense or CSR. Save it after X = X.tocsr().")
-        self.shape = tuple(map(int, attributes.get("shape", attributes.get("h5sparse_shape"))))
+    def __init__(self, handle: Handle, group: Any, shape: tuple[int, ...]) -> None:
+        self.shape = shape
         self._starts, self.dtype, self.nnz = (
             group["indptr"][:],
             group["data"].dtype,

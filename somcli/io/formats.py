@@ -13,7 +13,7 @@ from somcli.config.values import ConfigError
 from somcli.core.files import STANDARD
 from somcli.core.mpi import ALL, Share
 from somcli.errors import InputError, suggest
-from somcli.io.streams import COMPRESSIONS, ByteSource
+from somcli.io.streams import ByteSource, extension_of
 from somcli.io.table import Table, opening_of, reading
 
 _EXTENSIONS = {
@@ -58,9 +58,23 @@ _NOT_READ = {
     "an SQLite database": rb"SQLite format 3\0",
     "a pickle": rb"\x80[\x02-\x05]",
     "a PDF document": rb"%PDF-",
+    "an R data file": rb"RD[XA]\d\n|X\n\0\0\0",
+    "a SEG-Y file": rb"\xc3[\x40\xf0]\xf1\x40",  # its first line starts "C 1 ", in EBCDIC
     "JSON": rb'\s*(\[\s*)?\{\s*"[^"]*"\s*:',
     "an XML or HTML page": rb"\s*(?i:<\?xml|<!doctype|<html)",
 }
+# These are compressed or have no signature, so only the extension tells.
+_EXTENSIONS_NOT_READ = {
+    "an R data file": (".rds", ".rda", ".rdata"),
+    "a SEG-Y file": (".sgy", ".segy"),
+    "a Zarr store": (".zarr",),
+    "a shapefile": (".shp", ".dbf"),
+    "an ORC file": (".orc",),
+    "an Avro file": (".avro",),
+    "a binary workbook": (".xlsb",),
+}
+_ARCHIVE = rb"(?s)PK\x03\x04|7z\xbc\xaf|\xfd7zXZ|.{257}ustar[\0 ]"
+_IN_ZARR = rb"\.z(array|group|attrs|metadata)|zarr\.json"
 _READ_WHOLE = ("fcs", "workbook", "sompak", "npz", "libsvm")
 _TEXT_KEYS = ("separator", "decimal", "thousands", "encoding", "skip", "header")
 _KEYS = {
@@ -76,10 +90,21 @@ _KEYS = {
 
 
 def format_named(path: str) -> str:
-    stem, suffix = os.path.splitext(path.lower())
-    if suffix in COMPRESSIONS:
-        return format_named(stem)
+    suffix = extension_of(path)
     return next((name for name, suffixes in _EXTENSIONS.items() if suffix in suffixes), "text")
+
+
+def _not_read(path: str, what: str) -> InputError:
+    return InputError(
+        f"{path} is {what}, which somcli does not read. Save its table as CSV, Parquet or NetCDF."
+    )
+
+
+def _check_extension(path: str) -> None:
+    """Refuse a file or folder whose extension names a format that is not read."""
+    for name, suffixes in _EXTENSIONS_NOT_READ.items():
+        if extension_of(path.lower().removesuffix(".zip")) in suffixes:
+            raise _not_read(path, name)
 
 
 def _start_of(path: str) -> bytes:
@@ -108,10 +133,13 @@ class DataFile:
         is_like = like is not None and like.opening == opening_of(self._start)
         for name, start in _NOT_READ.items() if options.skip is None and not is_like else ():
             if re.match(start, self._start):
-                raise InputError(
-                    f"{self.path} is {name}, which somcli does not read. "
-                    "Save its table as CSV, Parquet or NetCDF."
-                )
+                raise _not_read(self.path, name)
+        if self.format == "text":
+            _check_extension(self.path)
+            if re.match(_ARCHIVE, self._start):
+                if re.search(_IN_ZARR, self._start):
+                    raise _not_read(self.path, "a Zarr store")
+                raise InputError(f"{self.path} is an archive. Unpack it, and name its files.")
         reader = importlib.import_module(f"somcli.io.{self.format}")
         with reading(self._bytes.name):
             if self.format == "text":
@@ -167,7 +195,8 @@ def expand(patterns: Iterable[str], folder: Path = Path()) -> list[str]:
         if pattern == STANDARD:
             paths.append(STANDARD)
         elif path.is_dir():
-            if not (parts := sorted(map(str, path.rglob("[!._]*.parquet")))):
+            if not (parts := _parquet_parts(path)):
+                _check_extension(str(path))
                 raise InputError(f"{path} is a folder. Name its files, such as '{path}/*.csv'.")
             paths += parts
         elif path.exists():
@@ -180,6 +209,16 @@ def expand(patterns: Iterable[str], folder: Path = Path()) -> list[str]:
             fix = hint if hint.startswith("Did") else "Check the path."
             raise InputError(f"{path}: no such file. {fix}")
     return paths
+
+
+def _parquet_parts(folder: Path) -> list[str]:
+    """List a data set's files. As in Spark, `.` or `_` hides a name, unless it is a key's."""
+    return sorted(
+        str(path)
+        for path in folder.rglob("*.parquet")
+        if not any(re.fullmatch(r"\..*|_[^=]*", name) for name in path.relative_to(folder).parts)
+        and not path.is_dir()
+    )
 
 
 def _matching_files(pattern: str, folder: Path) -> list[str]:

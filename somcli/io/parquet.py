@@ -15,8 +15,10 @@ from somcli.config.schema import Reading
 from somcli.core.mpi import Share
 from somcli.errors import InputError
 from somcli.io.arrays import HEAD_ROWS, ArrayTable, Slices
-from somcli.io.cells import as_vectors
+from somcli.io.cells import as_text, as_vectors
 from somcli.io.table import Kind, Table, reading
+
+_NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
 def open_table(path: str, options: Reading) -> Table:
@@ -32,7 +34,14 @@ class _ParquetTable(ArrayTable):
             head = _flat(next(file.iter_batches(HEAD_ROWS), None) or schema.empty_table())
         folders = takewhile(lambda name: "=" in name, reversed(Path(path).parts[:-1]))
         keys = dict(unquote(name).split("=", 1) for name in folders)
-        self._keys = {name: value for name, value in keys.items() if name not in head}
+        self._keys = {
+            name: pa.scalar(None if value == _NULL_KEY else value, pa.string())
+            for name, value in keys.items()
+            if name not in head
+        }
+        binary = [name for name, column in head.items() if _is_binary(column)]
+        head = {name: column for name, column in head.items() if name not in binary}
+        self.notes = [f"without the binary column {name}" for name in binary]
         vectors = {name: as_vectors(column) for name, column in head.items()}
         self._widths = {name: v.shape[1:] for name, v in vectors.items() if v is not None}
         self._stored = [*head, *self._keys]
@@ -73,6 +82,9 @@ class _ParquetTable(ArrayTable):
         columns = _flat(batch) | {k: pa.repeat(v, len(batch)) for k, v in self._keys.items()}
         for name in self._widths.keys() & columns.keys():
             columns[name] = partial(self._vectors, columns[name], name)
+        for name in (self._stored[at] for at in parts):
+            if name not in self._widths and _is_binary(columns[name]):
+                raise InputError(f"{self.source}: {name!r} holds bytes that are no text. Omit it.")
         return {at: columns[self._stored[at]] for at in parts}
 
     def _vectors(self, column: Any, name: str) -> Any:
@@ -86,3 +98,15 @@ def _flat(batch: Any) -> dict[str, Any]:
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
     return dict(zip(table.column_names, table.columns, strict=True))
+
+
+def _is_binary(column: Any) -> bool:
+    """Tell whether a column holds bytes that are no text. Older writers store text as bytes too."""
+    kind = getattr(column.type, "storage_type", column.type)
+    if "binary" not in str(kind) or pa.types.is_nested(kind):
+        return False
+    try:
+        as_text(column)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return True
+    return False

@@ -8,10 +8,21 @@ from typing import Any
 
 from somcli.core.files import STANDARD
 
-COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4")
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 
 _FIRST_PIECE, _PIECE = 1 << 18, 1 << 20
 _PATIENCE = 0.1  # seconds that a live pipe's line waits for others to join it
+
+
+def codec_of(path: str) -> str | None:
+    """Give Arrow's name for the compression that the path ends in, if any."""
+    return _CODECS.get(os.path.splitext(path.lower())[1])
+
+
+def extension_of(path: str) -> str:
+    """Give the last extension in lower case, or the one before it if that is a compression."""
+    stem, suffix = os.path.splitext(path.lower())
+    return os.path.splitext(stem)[1] if suffix in _CODECS else suffix
 
 
 class ByteSource:
@@ -21,7 +32,7 @@ class ByteSource:
         self.path, self._live = path, live
         self.name = "standard input" if path == STANDARD else path
         self.is_file = path != STANDARD and os.path.isfile(path)
-        self.is_plain = self.is_file and not path.endswith(COMPRESSIONS)
+        self.is_plain = self.is_file and not codec_of(path)
         self._seen: list[bytes | None] = []
         self._rest: Iterator[bytes | None] | None = None
 
@@ -50,10 +61,10 @@ class ByteSource:
 
             stream = open(0, "rb", closefd=False)  # noqa: SIM115
             return gzip.open(stream) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
-        if self.path.endswith(COMPRESSIONS):
+        if codec := codec_of(self.path):
             import pyarrow as pa
 
-            return pa.input_stream(self.path)
+            return pa.input_stream(self.path, codec)
         return open(self.path, "rb")
 
 

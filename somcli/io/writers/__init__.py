@@ -11,7 +11,7 @@ import pyarrow as pa
 from somcli.core.files import STANDARD
 from somcli.errors import InputError
 from somcli.io.formats import format_named
-from somcli.io.streams import COMPRESSIONS
+from somcli.io.streams import codec_of, extension_of
 from somcli.io.table import Table
 from somcli.io.writers.text import TextWriter
 
@@ -23,7 +23,7 @@ _WITH_INPUT = {
     ".tif": "geotiff",
     ".tiff": "geotiff",
 }
-_NOT_WRITTEN = (".json", ".jsonl", ".mat", ".rds", ".feather")
+_TEXT = (".csv", ".tsv", ".txt", ".dat", "")
 
 
 class TableWriter:
@@ -47,9 +47,9 @@ class TableWriter:
                     "input. Write this table as .csv, .tsv, .xlsx, .parquet or .h5."
                 )
             self._write = _module(_WITH_INPUT[suffix]).Writer(path, inputs or ()).write
-        elif kind in ("parquet", "hdf5") and suffix not in COMPRESSIONS:
+        elif kind in ("parquet", "hdf5") and not codec_of(path):
             self._write = partial(_module(kind).write, path)
-        elif kind in ("text", "sompak") and suffix not in _NOT_WRITTEN:  # .dat is text too
+        elif extension_of(path) in _TEXT or Path(path).is_fifo():
             text = TextWriter(path, raw=raw)
             self.prepare, self._write = text.prepare, text.write
         else:

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 from contextlib import nullcontext
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ import pyarrow.csv
 
 from somcli.core.files import STANDARD, writing
 from somcli.errors import option
-from somcli.io.streams import COMPRESSIONS
+from somcli.io.streams import codec_of, extension_of
 
 log = logging.getLogger("somcli")
 
@@ -29,13 +28,13 @@ class _Lines(NamedTuple):
 class TextWriter:
     def __init__(self, path: str, *, raw: bool) -> None:
         self._path, self._raw = path, raw
-        self._separator = "\t" if ".tsv" in Path(path).suffixes else ","
+        self._separator = "\t" if extension_of(path) == ".tsv" else ","
 
     def prepare(self, batch: Any) -> _Lines:
         return _Lines(batch.schema.names, *self._csv(batch))
 
     def write(self, prepared: Iterator[_Lines]) -> None:
-        codec = self._path.endswith(COMPRESSIONS) and pa.Codec.detect(self._path).name
+        codec = codec_of(self._path)
         with (
             writing(self._path) as stream,
             pa.CompressedOutputStream(stream, codec) if codec else nullcontext(stream) as out,

@@ -204,7 +204,7 @@ def test_alpha_in_any_layout(dtype, count, no_data, shell):
     model = somcli.train("a.tif", SMALL)
     assert len(model.features) == count - 1
     assert (model.map("a.tif").node >= 0).tolist() == [False] * 14 + [True] * 28
-    assert open_table("a.tif", Reading()).notes == [f"band_{count} taken for alpha"]
+    assert open_table("a.tif", Reading()).notes == [f"pixels with band_{count} as alpha"]
 
 
 def test_a_band_with_a_colour_table_holds_categories(shell):

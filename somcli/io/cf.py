@@ -147,7 +147,7 @@ def cf_table(source: str, options: Reading, variables: list[Variable], file: Any
     table.kinds = [Kind.NUMBER] * (len(table.names) - len(row_names))
     table.kinds += [Kind.ANNOTATION] * len(row_names)
     if isinstance(first.stored, _Merged):
-        table.notes = [f"the versions along {_VERSIONS} merged"]
+        table.notes = [f"one series of values, merged along {_VERSIONS}"]
     return table
 
 

@@ -144,7 +144,7 @@ class RasterTable(ArrayTable):
         notes = [f"a stack of {len(rasters)} files"] * (len(rasters) > 1)
         notes += [f"grids up to {shift:.2f} of a pixel apart"] * (shift >= 0.005)
         alphas = (self.names[n] for n, (r, at) in enumerate(bands) if at in r.alphas)
-        self.notes = notes + [f"{name} taken for alpha" for name in alphas]
+        self.notes = notes + [f"pixels with {name} as alpha" for name in alphas]
 
     def _centres(self, axis: int, pixels: Array) -> Array:
         row, column = np.divmod(pixels, self.grid.width)

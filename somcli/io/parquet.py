@@ -13,7 +13,7 @@ from pyarrow.parquet import ParquetFile
 
 from somcli.config.schema import Reading
 from somcli.core.mpi import Share
-from somcli.errors import InputError
+from somcli.errors import InputError, listing
 from somcli.io.arrays import HEAD_ROWS, ArrayTable, Slices
 from somcli.io.cells import as_text, as_vectors
 from somcli.io.table import Kind, Table, reading
@@ -41,7 +41,8 @@ class _ParquetTable(ArrayTable):
         }
         binary = [name for name, column in head.items() if _is_binary(column)]
         head = {name: column for name, column in head.items() if name not in binary}
-        self.notes = [f"without the binary column {name}" for name in binary]
+        if binary:
+            self.notes = [f"a table without its binary columns ({listing(binary, 8)})"]
         vectors = {name: as_vectors(column) for name, column in head.items()}
         self._widths = {name: v.shape[1:] for name, v in vectors.items() if v is not None}
         self._stored = [*head, *self._keys]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextvars import ContextVar
+from typing import Any
 
 # The command sets this. Worker threads inherit it.
 in_shell: ContextVar[bool] = ContextVar("in_shell", default=False)
@@ -9,6 +10,14 @@ in_shell: ContextVar[bool] = ContextVar("in_shell", default=False)
 
 class InputError(ValueError):
     """A bad call, config or input. The message names the place, the cause and the fix."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles without calling `__init__`, whose arguments a subclass may choose."""
+        return _rebuild_error, (type(self), self.args), vars(self)
+
+
+def _rebuild_error(kind: type[InputError], args: tuple[Any, ...]) -> InputError:
+    return kind.__new__(kind, *args)
 
 
 def advice(shell: str, python: str) -> str:

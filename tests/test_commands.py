@@ -201,3 +201,9 @@ def test_every_config_key_is_documented():
     assert [
         key for kind in kinds for key in values.parsers_of(kind) if f"`{key}`" not in page
     ] == []
+
+
+def test_redirected_output_is_utf8_in_any_locale(shell):
+    shell.write("data.csv", "größe,温度\n1.5,2\n3.5,7\n2.5,4\n")
+    config = shell("init", "data.csv", env={"PYTHONIOENCODING": "latin-1"}, input=b"").stdout
+    assert somcli.train(config=shell.write("config.yaml", config)).features == ["größe", "温度"]

@@ -1,13 +1,18 @@
 """Nothing is lost, whatever goes wrong."""
 
+import errno
 import gc
 import os
+import pickle
 import resource
 import shutil
+import stat
 import subprocess
 import sys
 import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -16,7 +21,9 @@ import pytest
 import xarray as xr
 
 import somcli
+from somcli.config.values import ConfigError
 from somcli.core import limits, machine
+from somcli.core.files import write_file
 from tests.conftest import ROOT
 from tests.helpers import blobs
 
@@ -327,3 +334,96 @@ def test_a_checkpoint_takes_no_other_files_place(shell, model):
     for path in "data.csv", model:
         with pytest.raises(somcli.InputError, match="is no checkpoint"):
             somcli.train("data.csv", checkpoint=path)
+
+
+def test_updates_that_start_together_all_end_in_the_model(shell, model):
+    more = shell.write_rows("more.csv", np.loadtxt("data.csv", delimiter=",", skiprows=1)[:50])
+    os.symlink("som.h5", "link.h5")
+    before = set(os.listdir())
+    flags = [], ["--force"], ["-m", "link.h5"]
+    jobs = [shell.start("update", "-q", more, *own) for own in flags]
+    assert [job.wait() for job in jobs] == [0, 0, 0]
+    assert (somcli.load(model).rows, set(os.listdir())) == (2150, before)
+
+
+def test_of_saves_at_one_moment_only_one_replaces_the_model(model):
+    def save(own):
+        together.wait()
+        try:
+            own.save(model)
+        except somcli.InputError:
+            return False
+        return True
+
+    together = threading.Barrier(4)
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(3):
+            assert sum(pool.map(save, [somcli.load(model) for _ in range(4)])) == 1
+
+
+def test_a_model_is_saved_where_there_are_no_locks(shell, model, monkeypatch):
+    def refuse(*given):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    somcli.load(model).save("copy.h5")
+    assert somcli.load("copy.h5").rows == 2000
+
+
+@pytest.mark.parametrize("updates", [0, None], ids=["counted", "from before counting"])
+def test_train_spares_a_model_that_has_gained_rows(updates, model):
+    def store(own):
+        provenance = replace(own._data.provenance, updates=None)
+        data = own._data if updates == 0 else replace(own._data, provenance=provenance)
+        somcli.Model(data).save(model)
+
+    store(somcli.load(model))
+    store(somcli.train_to_file("config.yaml").update("data.csv"))
+    with pytest.raises(somcli.InputError, match="gained rows since"):
+        somcli.train_to_file("config.yaml")
+    assert somcli.load(model).rows == 4000
+    assert somcli.train_to_file("config.yaml", force=True).rows == 2000
+
+
+def test_cluster_names_are_lost_only_by_force(shell, model):
+    names = shell.write("names.csv", "cluster,name\n0,low\n")
+    shell("cluster", "-k", 2, "--rename", names)
+    with pytest.raises(somcli.InputError, match="gained cluster names"):
+        somcli.train_to_file("config.yaml")
+    assert "have names" in shell.refusal("cluster", "-k", 3)
+    assert "an input" in shell.refusal("cluster", "--rename", names, "-o", names, "--force")
+    shell("cluster", "-k", 3, "-o", "other.h5")
+    assert somcli.load(model).clusters.names == ["low", "1"]
+    shell("cluster", "-k", 3, "--force")
+    assert somcli.load(model).clusters.names is None
+
+
+def test_a_write_protected_file_is_not_replaced_even_by_force(shell, model):
+    own, table = somcli.load(model), shell.folder / shell.write("out.csv", "mine")
+    before = model.read_bytes()
+    model.chmod(0o444)
+    table.chmod(0o464)
+    for write in (
+        lambda: own.save(model, force=True),
+        lambda: somcli.train_to_file("config.yaml", force=True),
+        lambda: own.map_to_file("data.csv", table, force=True),
+    ):
+        with pytest.raises(somcli.InputError, match="write-protected"):
+            write()
+    with pytest.raises(PermissionError, match=r"out\.csv"):
+        write_file(table, b"")
+    assert (model.read_bytes(), table.read_text()) == (before, "mine")
+
+
+def test_a_replaced_file_keeps_its_permissions(model):
+    owner = (1234, 5678) if os.geteuid() == 0 else (os.getuid(), os.getgid())
+    os.chown(model, *owner)
+    model.chmod(0o640)
+    somcli.load(model).save(model)
+    status = model.stat()
+    assert (stat.S_IMODE(status.st_mode), status.st_uid, status.st_gid) == (0o640, *owner)
+
+
+def test_an_error_survives_pickling():
+    copy = pickle.loads(pickle.dumps(ConfigError("map.size", "too large.")))
+    assert (type(copy), str(copy), copy.key) == (ConfigError, "map.size: too large.", "map.size")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from somcli.config import schema
 from somcli.core.arrays import Array, read_only
-from somcli.core.files import PathLike, stamp_of
+from somcli.core.files import PathLike, Stamp
 from somcli.model.data import Clusters, Labels, MapData, Snapshots, Target
 
 if TYPE_CHECKING:
@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 
 
 class ModelAttributes:
-    def __init__(self, data: MapData, path: PathLike | None = None) -> None:
+    def __init__(self, data: MapData, path: PathLike | None = None, stamp: Stamp = None) -> None:
         self._data = data
         self._path = Path(path).resolve() if path else None
-        self._stamp = stamp_of(path or "")
+        self._stamp = stamp  # of the file when it held this model
 
     def __repr__(self) -> str:
         return f"<somcli.Model: {self._data.lattice.describe()}, {len(self.features):,} features>"

@@ -29,10 +29,8 @@ if TYPE_CHECKING:
 
 def load(path: PathLike) -> "Model":
     """Opens a model file."""
-    stamp = stamp_of(path)
-    model = Model(storage.load(path), path)
-    model._stamp = stamp  # from before the reading, in case another job wrote meanwhile
-    return model
+    stamp = stamp_of(path)  # from before the reading, in case another job writes meanwhile
+    return Model(storage.load(path), path, stamp)
 
 
 def import_map(
@@ -59,7 +57,7 @@ class Model(ModelAttributes):
 
     Wherever a method takes `data`, that is anything that `somcli.train` takes, and `reading` holds
     the keys that say how to read it. An `output` of "-" is standard output. No method writes over
-    its input or the model's, nor over a model without `force`.
+    its input or the model's, over a write-protected file, or over a model without `force`.
     """
 
     def map(
@@ -270,8 +268,14 @@ class Model(ModelAttributes):
             writer.write_columns(table)
         return table
 
-    def update(self, data: Data, *, reading: ReadingOptions | None = None) -> "Model":
-        """A new model that has learned from these rows too. The layout and the scaling stay."""
+    def update(
+        self, data: Data, *, force: bool = False, reading: ReadingOptions | None = None
+    ) -> "Model":
+        """A new model that has learned from these rows too. The layout and the scaling stay.
+
+        Args:
+            force: Learn even from rows that are wholly unlike the training data.
+        """
         from somcli.analysis.opening import raw_sources
         from somcli.training.update import updated
 
@@ -281,16 +285,16 @@ class Model(ModelAttributes):
         for order, table in enumerate(tables):
             table.order = order
         newer = updated(self._data, tables, tuple(first.missing), given.get("where"))
-        added = (Path(path).resolve() for path in paths if os.path.isfile(path))
-        files = tuple(dict.fromkeys([*newer.provenance.files, *added]))
-        model = Model(replace(newer, provenance=replace(newer.provenance, files=files)))
-        model._path, model._stamp = self._path, self._stamp
-        return model
+        added = [Path(path).resolve() for path in paths if os.path.isfile(path)]
+        provenance = newer.provenance.after_update(added, given.get("where"))
+        return Model(replace(newer, provenance=provenance), self._path, self._stamp)
 
     def cluster(
         self, k: int | None = None, method: str | None = None, *, connected: bool = False
     ) -> Array:
         """Groups the nodes, keeps the result in the model, and returns it in the map's shape.
+
+        It takes the place of any earlier clusters, and of their names.
 
         Args:
             k: How many; by default the method chooses.
@@ -415,8 +419,8 @@ class Model(ModelAttributes):
             )
         self._check(path, None, True)
         is_own = self._path == target.resolve() and not force
-        save_unless_changed(self._data, path, self._stamp if is_own else stamp_of(path))
-        self._path, self._stamp = target.resolve(), stamp_of(path)
+        expected = self._stamp if is_own else stamp_of(path)
+        self._path, self._stamp = target.resolve(), save_unless_changed(self._data, path, expected)
 
     def _training_files(self) -> list[str] | None:
         """If they are all still where they were."""

@@ -5,7 +5,16 @@ import stat
 from collections.abc import Iterable
 from pathlib import Path
 
-from somcli.core.files import STANDARD, PathLike, Stamp, descriptor_of, stamp_of
+from somcli.core.files import (
+    STANDARD,
+    PathLike,
+    Stamp,
+    copy_permissions,
+    descriptor_of,
+    is_write_protected,
+    stamp_of,
+)
+from somcli.core.locks import locked
 from somcli.errors import InputError, advice
 from somcli.model import storage
 from somcli.model.data import MapData
@@ -26,6 +35,8 @@ def check_output(path: PathLike, inputs: Iterable[PathLike], *, force: bool) -> 
         if any(os.path.samestat(written, status) for status in filter(None, given)):
             name = "Standard output" if path == STANDARD else path
             raise InputError(f"{name} is an input of this job or its model. Write to another file.")
+        if descriptor is None and is_write_protected(target):
+            raise InputError(f"{path} is write-protected. Write to another file, or allow writing.")
         if descriptor is None and storage.is_model(target) and not force:
             raise InputError(f"{path} is a model. Write to another file, or {forcing()}.")
     is_new_file = descriptor is None and (target.is_file() or not target.exists())
@@ -41,12 +52,15 @@ def _file_status(file: PathLike | int) -> os.stat_result | None:
     return status if stat.S_ISREG(status.st_mode) else None
 
 
-def save_unless_changed(model: MapData, path: PathLike, expected: Stamp) -> None:
-    """`expected` is the file's stamp when this job began."""
+def save_unless_changed(model: MapData, path: PathLike, expected: Stamp) -> Stamp:
+    """Writes the model if the file still has the `expected` stamp, and returns the new stamp."""
     content, target = storage.content_of(model, Path(path).resolve().parent), Path(path)
-    if not storage.write_if(content, path, lambda: stamp_of(path) in (expected, None)):
-        beside = target.with_stem(f"{target.stem}.{os.urandom(3).hex()}")
-        storage.write_if(content, beside, lambda: True)
-        raise InputError(
-            f"Another job wrote {path} while this one ran, so this result is in {beside} instead."
-        )
+    with locked(path):
+        if storage.write_if(content, path, lambda: stamp_of(path) in (expected, None)):
+            return stamp_of(path)
+    beside = target.with_stem(f"{target.stem}.{os.urandom(3).hex()}")
+    storage.write_if(content, beside, lambda: True)
+    copy_permissions(target, beside)
+    raise InputError(
+        f"Another job wrote {path} while this one ran, so this result is in {beside} instead."
+    )

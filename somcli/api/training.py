@@ -110,7 +110,8 @@ def train_to_file(
         config: The path of a config file.
         output: By default the config's `output`, or else som.h5. Checkpoints lie beside it.
         overrides: Such as "training.seed=3".
-        force: Replace a file that this config did not make.
+        force: Replace a file that this config did not make, or a model that has since gained
+            rows or cluster names.
         communicator: `somcli.MpiCommunicator()` shares the rows among the ranks of an MPI job.
 
     The rest are as for `train`.
@@ -125,16 +126,16 @@ def train_to_file(
     job = _job(file, paths, memory, device, progress, f"{output}.checkpoint", resume)
     start = job.init_folder / str(settings.training.init)
     inputs = [config, *paths, *[start] * (start.is_file() and not storage.is_model(start))]
+    stamp = stamp_of(output)  # from before the check, in case another job writes meanwhile
     _check_model_path(output, inputs, job.provenance, force)
-    before = stamp_of(output)
     with using_threads(threads), file.locating():
         tables = tables_of(None, paths, settings.input, communicator.share)
         model, states = _train(tables, settings, replace(job, communicator=communicator))
     if communicator.share.rank == 0:
-        save_unless_changed(model, output, before)
+        stamp = save_unless_changed(model, output, stamp)
         states.remove()
         log.info(f"Wrote {output}")
-    return Model(model, output)
+    return Model(model, output, stamp)
 
 
 def suggest_config(
@@ -204,7 +205,27 @@ def _check_model_path(
         return
     earlier = storage.stored_provenance(output)
     made_by = provenance.config_file, provenance.overrides
-    if earlier and (earlier.config_file, tuple(map(portable, earlier.overrides))) == made_by:
+    if earlier is None:
+        what = "is not a somcli model"
+    elif (earlier.config_file, tuple(map(portable, earlier.overrides))) != made_by:
+        what = "was made by another config or other overrides"
+    elif gains := _gains_since_training(output):
+        what = f"has gained {' and '.join(gains)} since it was trained"
+    else:
         return
-    what = "was made by another config or other overrides" if earlier else "is not a somcli model"
     raise InputError(f"{output} exists and {what}. Choose another output, or {forcing()}.")
+
+
+def _gains_since_training(path: PathLike) -> list[str]:
+    """Names what a stored model holds that training it again would not bring back."""
+    try:
+        model = storage.load(path)
+    except InputError:  # training again is the way to mend a damaged model
+        return []
+    is_updated = bool(model.provenance.updates)
+    if model.provenance.updates is None:
+        # Training ends the history on the model's own error, which only an update changes.
+        last = model.history.get("quantization_error", [])[-1:]
+        is_updated = any(error != model.quantization_error for error in last)
+    gains = {"rows": is_updated, "cluster names": model.clusters and model.clusters.names}
+    return [name for name, is_gained in gains.items() if is_gained]

@@ -1,7 +1,7 @@
 import click
 
 from somcli.cli import options
-from somcli.errors import printable
+from somcli.errors import InputError, printable
 
 
 @click.command()
@@ -21,7 +21,9 @@ from somcli.errors import printable
     "--rename", metavar="FILE", help="A table of cluster,name. Clusters given one name merge."
 )
 @options.new_model_option
-@options.force_option
+@click.option(
+    "--force", is_flag=True, help="Replace clusters that have names. Let -o replace a model."
+)
 @options.json_option
 @options.common
 def cluster(
@@ -43,14 +45,20 @@ def cluster(
     """
     import numpy as np
 
-    model = options.open_model(model_path)
-    options.check_new_model(output, force)
-    if k or method or connected or not rename:
-        model.cluster(k, method, connected=connected)
-    if rename:
-        model.rename_clusters(rename)
+    target = output or model_path
+    with options.writing_model(target, [rename] if rename else [], replace=force or not output):
+        model = options.open_model(model_path)
+        if k or method or connected or not rename:
+            if model.clusters and model.clusters.names and not (output or force):
+                raise InputError(
+                    f"The clusters of {model_path} have names, which new clusters would lose. "
+                    "Write a new model with -o, or give --force."
+                )
+            model.cluster(k, method, connected=connected)
+        if rename:
+            model.rename_clusters(rename)
+        model.save(target, force=force and bool(output))
     assert model.clusters
-    model.save(output or model_path, force=force)
     of_node, how, names = model.clusters
     nodes = np.bincount(of_node).tolist()
     rows = np.bincount(of_node, model.hits.ravel()).astype(int).tolist()

@@ -66,6 +66,6 @@ def import_map(
     \b
     somcli import ex.cod -o som.h5
     """
-    options.check_new_model(output, force)
-    somcli.import_map(file, topology=topology, wrap=wrap, names=names).save(output, force=True)
+    with options.writing_model(output, [file], replace=force):
+        somcli.import_map(file, topology=topology, wrap=wrap, names=names).save(output, force=force)
     options.log.info(f"Wrote {output}")

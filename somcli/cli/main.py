@@ -1,6 +1,7 @@
 """The entry point, and the one place where errors become messages and exit codes."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -67,6 +68,10 @@ class _WithoutPandas:
 def main() -> NoReturn:
     sys.meta_path.insert(0, _WithoutPandas())
     in_shell.set(True)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # What goes to a file or a pipe is read back as UTF-8, whatever the locale's encoding is.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     gc.set_threshold(200_000)  # imports make many objects and no garbage
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     stopped_by = [signal.SIGINT]

@@ -1,7 +1,8 @@
 """Options that several commands share, and what they do."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import reduce, wraps
 from typing import TYPE_CHECKING, Any, cast
 
@@ -120,12 +121,18 @@ def open_model(path: str) -> "Model":
     return model
 
 
-def check_new_model(path: str | None, force: bool) -> None:
-    """Unlike `Model.save`, a command replaces an earlier model only with --force."""
-    from somcli.api.outputs import check_output
+@contextmanager
+def writing_model(path: str, inputs: Sequence[str], *, replace: bool) -> Iterator[None]:
+    """Checks where a command is to write a model, and keeps other writers out until it is done.
 
-    if path:
-        check_output(path, [], force=force)
+    Jobs that change one model therefore take turns, and each opens the result of the last.
+    """
+    from somcli.api.outputs import check_output
+    from somcli.core.locks import locked
+
+    with locked(path):
+        check_output(path, inputs, force=replace)
+        yield
 
 
 def echo_json(found: Mapping[str, Any]) -> None:

@@ -9,7 +9,11 @@ from somcli.cli import options
 @options.data_argument
 @options.model_option
 @options.new_model_option
-@options.force_option
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Learn even from rows that are wholly unlike the training data. Let -o replace a model.",
+)
 @options.reading_options
 @options.common
 def update(
@@ -20,7 +24,9 @@ def update(
     \b
     somcli update march.csv -o newer.h5
     """
-    model = options.open_model(model_path)
-    options.check_new_model(output, force)
-    model.update(data, reading=options.given(reading)).save(output or model_path, force=force)
-    options.log.info(f"Wrote {output or model_path}")
+    target = output or model_path
+    with options.writing_model(target, data, replace=force or not output):
+        model = options.open_model(model_path)
+        newer = model.update(data, force=force, reading=options.given(reading))
+        newer.save(target, force=force and bool(output))
+    options.log.info(f"Wrote {target}")

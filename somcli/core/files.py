@@ -1,10 +1,12 @@
 """Files that appear whole or not at all."""
 
+import errno
 import os
 import re
+import stat
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -22,6 +24,25 @@ def stamp_of(path: PathLike) -> Stamp:
         return None
     status = os.stat(path)
     return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def is_write_protected(path: PathLike) -> bool:
+    """Tells whether a file is read-only. Root may write to any file, so the mode is asked too."""
+    if not os.path.isfile(path):
+        return False
+    return not (os.stat(path).st_mode & stat.S_IWUSR and os.access(path, os.W_OK))
+
+
+def copy_permissions(source: PathLike, target: PathLike) -> None:
+    """Gives `target` the mode and access lists of `source`, and its owner where that is allowed."""
+    import shutil
+
+    status = os.stat(source)
+    for owner in (-1, status.st_uid) if hasattr(os, "chown") else ():
+        with suppress(OSError):  # only root may give a file away, but a member may set its group
+            os.chown(target, owner, status.st_gid)
+    shutil.copystat(source, target)
+    os.utime(target)
 
 
 def descriptor_of(path: PathLike) -> int | None:
@@ -56,10 +77,12 @@ def writing(path: PathLike) -> Iterator[BinaryIO]:
     try:
         with draft.open("xb+") as file:
             if target.exists():
-                draft.chmod(target.stat().st_mode | 0o600)
+                copy_permissions(target, draft)
             yield file
-        with draft.open("rb+") as written:  # a library may have closed the stream
+        with draft.open("ab") as written:  # a library may have closed the stream
             os.fsync(written.fileno())
+        if is_write_protected(target):  # a rename asks only for the folder's permission
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
         draft.replace(target)
     except OSError as error:
         if error.errno and error.filename in (None, str(draft)):

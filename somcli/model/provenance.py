@@ -1,8 +1,8 @@
 """How a model came about."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +22,28 @@ class Provenance:
     files: tuple[Path, ...] = ()
     config_file: Path | None = None
     overrides: tuple[str, ...] = ()
+    updates: int | None = 0  # None in a file from before they were counted
+    # For a file that updates read only in part: the `where` of each of them.
+    conditions: Mapping[Path, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def inputs(self) -> list[Path]:
         """The files that no command may write over."""
         return [*self.files, *filter(None, [self.config_file])]
 
+    def after_update(self, files: Sequence[Path], where: str | None) -> "Provenance":
+        """Records one more update, which read those rows of `files` that meet `where`."""
+        conditions = dict(self.conditions)
+        for file in files:
+            if where is None:
+                conditions.pop(file, None)
+            elif file in conditions or file not in self.files:
+                conditions[file] = tuple(dict.fromkeys([*conditions.get(file, ()), where]))
+        every = tuple(dict.fromkeys([*self.files, *files]))
+        return replace(self, files=every, updates=(self.updates or 0) + 1, conditions=conditions)
+
     def as_json(self, folder: Path) -> dict[str, Any]:
+        conditions = {relative(path, folder): list(own) for path, own in self.conditions.items()}
         plain = {
             "left_out": dict(self.left_out),
             "format": self.format,
@@ -41,23 +56,31 @@ class Provenance:
             "made_by": self.config_file
             and {"config": relative(self.config_file, folder), "set": list(self.overrides)},
             "files": [relative(path, folder) for path in self.files],
+            "updates": self.updates,
+            "conditions": conditions or None,
         }
         return {name: value for name, value in plain.items() if value is not None}
 
     @classmethod
     def from_json(cls, plain: Mapping[str, Any], folder: Path) -> "Provenance":
-        given = dict(plain)
+        given: dict[str, Any] = {"updates": None, **plain}
         made_by = given.pop("made_by", {})
         given["read_as"] = tuple(given.get("read_as", ()))
         given["files"] = tuple((folder / name).resolve() for name in given.get("files", ()))
+        given["conditions"] = {
+            (folder / name).resolve(): tuple(own)
+            for name, own in given.get("conditions", {}).items()
+        }
         config = (folder / made_by["config"]).resolve() if made_by else None
         return cls(**given, config_file=config, overrides=tuple(made_by.get("set", ())))
 
 
 def relative(path: str | Path, folder: Path) -> str:
-    """A file on another drive has no relative path, and keeps only its name."""
-    is_near = Path(path).drive == folder.drive
-    return Path(os.path.relpath(path, folder) if is_near else Path(path).name).as_posix()
+    """Spells a path from `folder`. One on another Windows drive has to stay absolute."""
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:
+        return Path(path).as_posix()
 
 
 def portable(override: str) -> str:

@@ -120,3 +120,18 @@ def test_no_setting_of_the_process_changes(frame, shell):
     before = threadpool_info()
     somcli.train(frame)
     assert threadpool_info()[: len(before)] == before
+
+
+def test_score_says_when_its_rows_were_trained_on(shell, rng, caplog):
+    def is_warned(data, where=None):
+        caplog.clear()
+        model.score(data, reading={"where": where})
+        return "were trained on" in caplog.text
+
+    rows = rng.normal(size=(200, 3))
+    model = somcli.train(shell.write_rows("data.csv", rows), {"input": {"where": "f0 < 0"}})
+    assert is_warned("data.csv")
+    assert is_warned("data.csv", "f1 > 0")
+    assert is_warned(shell.write_rows("copy.csv", rows[rows[:, 0] < 0]))
+    assert not is_warned("data.csv", "f0 >= 0")
+    assert not is_warned(shell.write_rows("new.csv", rng.normal(size=(200, 3))))

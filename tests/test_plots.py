@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import colormaps
-from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
 from matplotlib.figure import Figure
 from matplotlib.image import imread
 from matplotlib.patches import FancyArrowPatch
@@ -363,3 +363,58 @@ def test_nodes_shows_the_chosen_variable_and_level(rng):
     for wrong in ["w"], ["u", "v"]:
         with pytest.raises(InputError, match="one of u, v, and one of level=850, level=500"):
             model.plot("nodes", features=wrong)
+
+
+def test_the_timeline_draws_dead_sensors_as_gaps_on_the_models_own_time(rng, caplog):
+    frame = pd.DataFrame(blobs(rng, 300, 5), columns=list("abcde"))
+    frame.iloc[100:140, :4] = frame.iloc[290:] = frame.iloc[5:9, :2] = np.nan
+    frame["depth"] = 1000.0 + np.arange(300)
+    model = somcli.train(frame, {"input": {"columns": list("abcde"), "time": "depth"}})
+    figure = model.plot("timeline", frame[::-1])
+    (gaps,) = (shapes for shapes in figure.axes[0].collections if shapes.get_gid() == "gaps")
+    ends = [path.get_extents().intervalx.tolist() for path in gaps.get_paths()]
+    assert ends == [[1100, 1139], [1290, 1299]]
+    gaps.remove()
+    drawn = np.concatenate([dots.get_offsets()[:, 0] for dots in figure.axes[0].collections])
+    is_drawn = frame.c.notna() | (frame.e.notna() & (model.map(frame).anomaly == 1))
+    assert sorted(drawn) == frame.depth[is_drawn].tolist()
+    assert "grey gaps: 50" in captions(figure)
+    assert "grey gaps: 50" in caplog.text
+    assert model.plot("timeline", frame.drop(columns="depth")).axes[0].get_xlabel() == "row"
+
+
+def test_names_share_one_renderer(rng, monkeypatch):
+    """A renderer takes megabytes, so one for each name would take gigabytes."""
+    frame = pd.DataFrame(blobs(rng, 120)).add_prefix("f").assign(kind=np.arange(120) % 60)
+    model, made, make = somcli.train(frame, {"input": {"label": "kind"}}), [], RendererAgg.__init__
+    monkeypatch.setattr(RendererAgg, "__init__", lambda *given: made.append(make(*given)))
+    model.plot("labels")
+    assert 0 < len(made) < 10
+
+
+def test_without_data_only_the_rows_that_were_learned_are_drawn(shell, rng):
+    frame = pd.DataFrame(blobs(rng, 100, 2), columns=["a", "b"]).assign(n=np.arange(100))
+    for name in "first.csv", "second.csv":
+        frame.to_csv(name, index=False)
+    model = somcli.train("first.csv", {"input": {"where": "n < 60  # early", "exclude": "n"}})
+    assert model.plot("rows").axes[0].get_title() == "60 rows"
+    assert model.plot("rows", reading={"where": "n >= 50"}).axes[0].get_title() == "10 rows"
+    model.export("map.wts")
+    assert (shell.folder / "map.bm").read_text().splitlines()[1] == "%60"
+    for where in "n < 20", "n >= 55":
+        model = model.update("second.csv", reading={"where": where})
+    model.save("som.h5")
+    assert somcli.load("som.h5").plot("rows").axes[0].get_title() == f"{model.rows} rows"
+
+
+def test_training_files_on_another_drive_are_found(shell, rng, monkeypatch):
+    def on_another_drive(*paths):
+        raise ValueError("path is on mount 'D:', start on mount 'C:'")
+
+    (shell.folder / "models").mkdir()
+    config = shell.config(shell.write_rows("data.csv", blobs(rng, 30)), output="models/som.h5")
+    with monkeypatch.context() as windows:
+        windows.setattr("os.path.relpath", on_another_drive)
+        somcli.train_to_file(config)
+        somcli.train_to_file(config)  # which must know the model for its own
+        assert somcli.load("models/som.h5").plot("rows").axes[0].get_title() == "30 rows"

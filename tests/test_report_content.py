@@ -35,8 +35,8 @@ def listed(content):
 
 @pytest.fixture
 def report(tmp_path):
-    def report(model, data=None):
-        model.report(tmp_path / "report.html", data)
+    def report(model, data=None, **options):
+        model.report(tmp_path / "report.html", data, **options)
         return content_of(tmp_path / "report.html")
 
     return report
@@ -150,3 +150,32 @@ def test_a_garbled_column_that_training_passes_over_is_only_warned_of(rows, repo
     assert caplog.text.count("input.encoding") == 1
     with pytest.raises(somcli.InputError, match=f"line {rows + 2}: "):
         model.report("other.html", path, reading={"where": "note != 'x'"})
+
+
+@pytest.mark.parametrize(
+    "choice", [{"exclude": ["patient*"]}, {"columns": ["a", "b"]}], ids=["excluded", "not listed"]
+)
+def test_a_column_that_the_config_leaves_out_enters_only_if_carried(choice, report, rng, tmp_path):
+    frame = pd.DataFrame(rng.normal(size=(40, 2)), columns=["a", "b"]).assign(ward=["n", "s"] * 20)
+    frame["patient"] = [f"secret{number}" for number in range(40)]
+    steps = {"label": "ward", "derive": {"copy": "patient"}, "where": "patient != 'secret3'"}
+    model = somcli.train(frame, {"input": choice | steps})
+    later = frame.rename(columns={"patient": "PATIENT"}).assign(
+        patient_phone="secret", who="secret"
+    )
+    for data in None, frame, later:
+        content = report(model, data)
+        assert "secret" not in (tmp_path / "report.html").read_text("utf-8")
+    assert listed(content).ward.tolist() == frame.ward.tolist()
+    rows = listed(report(model, frame, carry=["patient"]))
+    assert rows.patient.tolist() == frame.patient.tolist()
+    with pytest.raises(somcli.InputError, match="has no column 'patent'"):
+        report(model, frame, carry=["patent"])
+
+
+def test_excluded_file_names_stay_out_of_a_report(shell):
+    for name in "secret1.csv", "secret2.csv":
+        shell.write(name, PENGUINS.read_bytes())
+    shell.model(["secret1.csv", "secret2.csv"], input={"exclude": ["file", "island"]})
+    assert "--carry" in shell("report", "secret*.csv", "--carry", "sex").stderr
+    assert not re.search("secret|Torgersen", (shell.folder / "report.html").read_text("utf-8"))

@@ -1,5 +1,7 @@
 """A trained map, and all that can be asked of it. Imports wait, for a quick start."""
 
+import logging
+import math
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -14,8 +16,9 @@ from somcli.config.values import section
 from somcli.core.arrays import Array, spans
 from somcli.core.files import PathLike, stamp_of
 from somcli.core.threads import in_order, using_threads
-from somcli.errors import InputError
+from somcli.errors import InputError, listing
 from somcli.model import storage
+from somcli.model.provenance import relative
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,6 +28,8 @@ if TYPE_CHECKING:
     from somcli.analysis.mapped import Mapped
     from somcli.analysis.quality import Score
     from somcli.analysis.sources import Source
+
+log = logging.getLogger("somcli")
 
 
 def load(path: PathLike) -> "Model":
@@ -174,10 +179,23 @@ class Model(ModelAttributes):
         return rows, length
 
     def score(self, data: Data, *, reading: ReadingOptions | None = None) -> "Score":
-        """The map's quality on any data."""
+        """The map's quality on any data. It warns if the rows are ones that were trained on."""
         from somcli.analysis.quality import score
+        from somcli.api.training_rows import files_trained_on
 
-        return score(self._data, self._open(data, reading))
+        found = score(self._data, self._open(data, reading))
+        files = files_trained_on(self._data, paths_in(data), reading or {})
+        # The training rows give the model's own figures, also from a copy or from memory.
+        is_same = found["rows_used"] == self.hits.sum() and math.isclose(
+            found["quantization_error"], self.quantization_error, rel_tol=1e-6
+        )
+        if files or is_same:
+            rows = f"The rows of {listing(files, 3)}" if files else "These rows"
+            log.warning(
+                f"{rows} were trained on, so new rows will score worse. "
+                "For fair figures, score rows that were held out."
+            )
+        return found
 
     def summarize(
         self,
@@ -358,9 +376,8 @@ class Model(ModelAttributes):
         """
         from somcli.pictures.plot import OF_ROWS, Choices, plot
 
-        data = self._training_files() if data is None and kind in OF_ROWS else data
         self._check(output, data, force)
-        sources = None if data is None else self._open(data, reading)
+        sources = self._rows_to_show(data, reading, by_default=kind in OF_ROWS)
         choices = Choices(_names(features), image, path, color, column, text, title, cmap, ax)
         return plot(self._data, kind, sources, output, dpi, choices)
 
@@ -369,16 +386,21 @@ class Model(ModelAttributes):
         output: PathLike = "report.html",
         data: Data = None,
         *,
+        carry: Sequence[str] = (),
         force: bool = False,
         reading: ReadingOptions | None = None,
     ) -> None:
-        """Writes an interactive HTML report that works offline. It holds rows only with `data`."""
+        """Writes an interactive HTML report that works offline. It holds rows only with `data`.
+
+        Args:
+            carry: Also list these columns, which the config excludes or does not list.
+        """
         from somcli.pictures.report import write_report
 
         self._check(output, data, force)
         sources = None if data is None else self._open(data, reading)
         title = self._path.name if self._path else "Self-organizing map"
-        write_report(self._data, output, title, sources)
+        write_report(self._data, output, title, sources, _names(carry))
 
     def export(
         self,
@@ -394,17 +416,16 @@ class Model(ModelAttributes):
         """Writes the map for another tool.
 
         Args:
-            data: For esom: the rows of the .bm file; by default those of the training files.
+            data: For esom: the rows of the .bm file; by default the training rows.
             to: By default "sompak" for .cod, "esom" for .wts, and otherwise a table of nodes.
             squash: Bound the weights for display.
         """
         from somcli.analysis import exchange
 
         kind, outputs = exchange.planned(os.fspath(output), to, has_data=data is not None)
-        data = self._training_files() if data is None and kind == "esom" else data
         for name in outputs:
             self._check(name, data, force)
-        sources = None if data is None else self._open(data, reading)
+        sources = self._rows_to_show(data, reading, by_default=kind == "esom")
         exchange.export(self._data, kind, outputs, sources, squash=squash, raw=raw)
 
     def save(self, path: PathLike, *, force: bool = False) -> None:
@@ -422,13 +443,20 @@ class Model(ModelAttributes):
         expected = self._stamp if is_own else stamp_of(path)
         self._path, self._stamp = target.resolve(), save_unless_changed(self._data, path, expected)
 
-    def _training_files(self) -> list[str] | None:
-        """If they are all still where they were."""
+    def _rows_to_show(
+        self, data: Data, reading: ReadingOptions | None, *, by_default: bool
+    ) -> "Iterable[Source] | None":
+        """Opens the data, or else `by_default` the training rows, if their files are all there."""
+        if data is not None:
+            return self._open(data, reading)
         provenance = self._data.provenance
         files = () if provenance.imported_from else provenance.files
-        return (
-            list(map(os.path.relpath, files)) if files and all(map(Path.is_file, files)) else None
-        )
+        if not (by_default and files and all(map(Path.is_file, files))):
+            return None
+        from somcli.api.training_rows import training_rows
+
+        paths = [relative(file, Path.cwd()) for file in files]
+        return training_rows(self._data, paths, reading or {})
 
     def _check(self, output: PathLike | None, data: Data, force: bool) -> list[str]:
         """Guards the output, and returns the data's files."""

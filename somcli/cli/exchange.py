@@ -31,7 +31,7 @@ def export(
 ) -> None:
     """Write the map for another tool.
 
-    esom writes OUT.wts and OUT.umx, and OUT.bm for the rows of DATA, or else of the training files.
+    esom writes OUT.wts and OUT.umx, and OUT.bm for the rows of DATA, or else the training rows.
 
     \b
     somcli export --to csv -o nodes.csv

@@ -28,7 +28,11 @@ KINDS = (
 @click.option(
     "--color", metavar="COLUMN", help="Colour rows by a column, or by cluster, distance or anomaly."
 )
-@click.option("--column", metavar="COLUMN", help="What values averages, or timeline's time.")
+@click.option(
+    "--column",
+    metavar="COLUMN",
+    help="What values averages, or timeline's time, by default input.time.",
+)
 @click.option("--text", metavar="COLUMN", help="Write each row's name from this column.")
 @click.option("--title", metavar="TEXT", help="In place of the usual title. '' gives none.")
 @click.option("--cmap", metavar="NAME", help="One of Matplotlib's colour maps, such as magma.")
@@ -57,8 +61,8 @@ def plot(
     """Draw the rows of DATA, or the map with those rows on top.
 
     KIND is rows, umatrix, hits, components, values, labels, clusters, heatmap, timeline, tree,
-    mesh, curve, colors or nodes. Without DATA, rows, values, heatmap, timeline and mesh read the
-    training files.
+    mesh, curve, colors or nodes. Without DATA, rows, values, heatmap, timeline and mesh draw the
+    training rows.
 
     \b
     somcli plot rows --color species -o rows.png

@@ -10,10 +10,18 @@ from somcli.cli import options
 @options.model_option
 @click.option("-o", "--output", default="report.html", metavar="FILE", show_default=True)
 @options.force_option
+@options.names_option(
+    "--carry", "Also list these columns, which the config excludes or does not list."
+)
 @options.reading_options
 @options.common
 def report(
-    data: tuple[str, ...], model_path: str, output: str, force: bool, **reading: Any
+    data: tuple[str, ...],
+    model_path: str,
+    output: str,
+    force: bool,
+    carry: list[str] | None,
+    **reading: Any,
 ) -> None:
     """Write an HTML report that explores the map offline.
 
@@ -24,5 +32,7 @@ def report(
     somcli report penguins.csv -o report.html
     """
     model = options.open_model(model_path)
-    model.report(output, data or None, force=force, reading=options.given(reading))
+    model.report(
+        output, data or None, carry=carry or (), force=force, reading=options.given(reading)
+    )
     options.log.info(f"Wrote {output}")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.backends.backend_agg import RendererAgg
 from scipy.spatial import KDTree
 
 from somcli.core.arrays import Array
@@ -92,11 +93,12 @@ def _write(
     """Puts each text at the first of its shifts that is free. Tells which were written."""
     _lay_out(axes)
     style |= {"textcoords": "offset points", "ha": "center", "va": "center", "in_layout": False}
-    page = axes.figure.bbox
+    # Unless it is given a renderer, each text makes and keeps one of the size of the page.
+    page, ruler = axes.figure.bbox, RendererAgg(1, 1, axes.figure.dpi)
     taken, is_written = np.empty((0, 2, 2)), np.zeros(len(texts), bool)
     for at, (point, text) in enumerate(zip(points, texts[:_MOST_TEXTS], strict=False)):
         note = axes.annotate(text, point, (0, 0), annotation_clip=False, zorder=5, **style)
-        size, place = note.get_window_extent().size + 1, axes.transData.transform(point)
+        size, place = note.get_window_extent(ruler).size + 1, axes.transData.transform(point)
         for shift in np.array(shifts):
             low = place + shift * size
             is_free = not np.any(np.all((low < taken[:, 1]) & (low + size > taken[:, 0]), axis=1))

@@ -1,15 +1,14 @@
 """What a report holds of the map. None of it is a row of the data."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
 
 from somcli.analysis.facts import summary
-from somcli.config.schema import as_plain
 from somcli.core.arrays import Array
 from somcli.model.data import Labels, MapData
+from somcli.pictures.report_columns import settings_to_show
 from somcli.pictures.report_packing import packed, packed_columns
 from somcli.pictures.report_thumbnails import thumbnails_content
 from somcli.pictures.views import PALETTE, View
@@ -30,7 +29,7 @@ def map_content(model: MapData) -> dict[str, Any]:
     error = model.topographic_error
     return {
         "summary": summary(model),
-        "config": _settings(model),
+        "config": yaml.safe_dump(settings_to_show(model), sort_keys=False, allow_unicode=True),
         "topographicError": float(error) if np.isfinite(error) else None,
         "diverged": bool(model.provenance.diverged),
         "history": {name: np.nan_to_num(values).tolist() for name, values in model.history.items()},
@@ -52,17 +51,6 @@ def map_content(model: MapData) -> dict[str, Any]:
         "palette": PALETTE,
         "replay": _replay(model, kept),
     }
-
-
-def _settings(model: MapData) -> str:
-    """A report is passed around, so it names files without their folders."""
-    config = as_plain(model.config)
-    source, training = config["input"], config["training"]
-    if "path" in source:
-        source["path"] = [Path(path).name for path in source["path"]]
-    if "init" in training:
-        training["init"] = Path(training["init"]).name
-    return yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
 
 
 def _knots(model: MapData, kept: int) -> dict[int, list[float]]:

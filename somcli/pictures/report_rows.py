@@ -12,10 +12,13 @@ import pyarrow as pa
 from somcli.analysis.mapper import Found, Mapper
 from somcli.analysis.sources import Source
 from somcli.core.arrays import dense
+from somcli.errors import listing, option
 from somcli.features.matching import Match
+from somcli.features.roles import FILE, FILE_COLUMN, find_columns
 from somcli.io.cells import as_text
 from somcli.io.table import Kind, free_name
 from somcli.model.data import MapData
+from somcli.pictures.report_columns import allowed_columns, withheld_names
 from somcli.pictures.report_packing import as_json, packed
 
 log = logging.getLogger("somcli")
@@ -25,14 +28,16 @@ _FILE, _NUMBER, _KEY = "file", "row_number", "key"
 _INPUT = "input:"  # This keeps the data's own names apart from the others until the end.
 
 
-def rows_content(model: MapData, sources: Iterable[Source], room: int) -> dict[str, Any]:
+def rows_content(
+    model: MapData, sources: Iterable[Source], carry: Sequence[str], room: int
+) -> dict[str, Any]:
     """The rows with the lowest random keys are kept, so any number can pass through."""
     rng, total, files = np.random.default_rng(0), 0, 0
     hits, anomalies = np.zeros(model.lattice.count, np.int64), 0
-    kept, highest = pa.table({}), 1.0
+    kept, highest, reader = pa.table({}), 1.0, _Reader(model, carry)
     for source in sources:
         files += 1
-        for block in _Reader(model).blocks(source):
+        for block in reader.blocks(source):
             hits += np.bincount(block["node"].drop_null().to_numpy(), minlength=len(hits))
             anomalies += int(block["anomaly"].drop_null().to_numpy().sum())
             keys, numbers = rng.random(len(block)), total + 1 + np.arange(len(block))
@@ -44,7 +49,14 @@ def rows_content(model: MapData, sources: Iterable[Source], room: int) -> dict[s
             if len(kept) > 2 * _most_rows(kept):
                 kept = kept.sort_by(_KEY)[: _most_rows(kept)]
                 highest = kept[_KEY][-1].as_py()
-    content = _fitted(model, kept.drop_columns([_FILE] * (files == 1)), room) if total else {}
+    if total and (files == 1 or FILE in withheld_names(model) - set(carry)):
+        kept = kept.drop_columns(_FILE)
+    content = _fitted(model, kept, room) if total else {}
+    if reader.withheld:
+        log.info(
+            f"The report leaves out columns that the config does not use: "
+            f"{listing(reader.withheld, 8)}. To show any, name them in {option('carry')}."
+        )
     if (count := content.get("count", 0)) < total:
         log.info(f"The report lists a random sample of {count:,} of the {total:,} rows.")
     nothing = {"count": 0, "columns": [], "features": []}
@@ -91,10 +103,11 @@ def _lists_features(model: MapData) -> bool:
 
 
 class _Reader:
-    """One file's rows as Arrow tables: features as numbers, other columns as text, and answers."""
+    """Each file's rows as Arrow tables: features as numbers, other columns as text, and answers."""
 
-    def __init__(self, model: MapData) -> None:
-        self._model = model
+    def __init__(self, model: MapData, carry: Sequence[str]) -> None:
+        self._model, self._carry = model, carry
+        self.withheld: dict[str, None] = {}  # the names, in order
         self._others: list[int] = []
 
     def blocks(self, source: Source) -> Iterator[Any]:
@@ -106,7 +119,11 @@ class _Reader:
         others = [at for at in range(first, len(table.names)) if at not in used]
         if table.sparse or len(others) > _MOST_COLUMNS:
             others = [at for at in others if table.kinds[at] != Kind.NUMBER]
-        self._match, self._others = match, others[:_MOST_COLUMNS]
+        asked = find_columns(table, self._carry, option("carry"))
+        carried = [at for at in asked if at != FILE_COLUMN and at not in used]
+        shown = dict.fromkeys([*carried, *allowed_columns(self._model, match, others)])
+        self.withheld |= dict.fromkeys(table.names[at] for at in others if at not in shown)
+        self._match, self._others = match, sorted(list(shown)[:_MOST_COLUMNS])
         table.only_show(self._others)
         return (), self._others
 

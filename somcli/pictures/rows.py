@@ -1,5 +1,6 @@
 """Reads what a plot needs of every row: its node, and any columns."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ from somcli.io.table import Kind
 from somcli.model.data import MapData
 from somcli.pictures.scales import Scale
 from somcli.pictures.views import cluster_names, feature_places
+
+log = logging.getLogger("somcli")
 
 _ANSWERS = ("cluster", "distance", "anomaly")  # of the map, where the data has no such column
 _NUMERIC = (Kind.NUMBER, Kind.COUNTER, Kind.EMPTY)
@@ -40,12 +43,13 @@ class Column(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """The rows that have a node."""
+    """The rows that have a node, and on request the others, whose node is -1."""
 
     number: Array  # in the data, from 0
     node: Array
     distance: Array
     anomaly: Array
+    missing: Array  # how many of the map's columns each lacks
     points: Array
     columns: dict[str, Column]  # by the option that named each
 
@@ -61,6 +65,8 @@ def read_rows(
     sources: Iterable[Source],
     requests: dict[str, Request],
     points_of: Callable[[Array], Array] | None = None,
+    *,
+    every_row: bool = False,
 ) -> Rows:
     """`points_of` turns a block of scaled rows into what is kept of them."""
     reader = _ColumnReader(model, requests)
@@ -68,15 +74,18 @@ def read_rows(
     def keep(found: Found) -> tuple[Any, ...]:
         node = found.nearest.node
         points = points_of(dense(found.rows)) if points_of else np.empty((len(node), 0))
-        return node, found.distance, found.anomaly, points, reader.pieces(found)
+        return node, found.distance, found.anomaly, found.missing, points, reader.pieces(found)
 
     blocks = list(Mapper(model).each(sources, keep, reader.wanted))
     if not any((node >= 0).any() for node, *_ in blocks):
         raise nothing_to_draw()
     *arrays, pieces = zip(*blocks, strict=True)
-    kept = np.flatnonzero(np.concatenate(arrays[0]) >= 0)
-    node, distance, anomaly, points = (np.concatenate(parts)[kept] for parts in arrays)
-    rows = Rows(kept, node, distance, anomaly, points, {})
+    is_kept = (np.concatenate(arrays[0]) >= 0) | every_row
+    if not is_kept.all():
+        log.warning(f"Rows with no usable value are not drawn: {np.sum(~is_kept):,}.")
+    kept = np.flatnonzero(is_kept)
+    node, distance, anomaly, missing, points = (np.concatenate(parts)[kept] for parts in arrays)
+    rows = Rows(kept, node, distance, anomaly, missing, points, {})
     return rows._replace(columns=reader.joined(pieces, rows))
 
 

@@ -56,7 +56,13 @@ class Scene:
     sources: Iterable[Source] | None
     choices: Choices
 
-    def read(self, points_of: Callable[[Array], Array] | None = None, **defaults: Request) -> Rows:
+    def read(
+        self,
+        points_of: Callable[[Array], Array] | None = None,
+        *,
+        every_row: bool = False,
+        **defaults: Request,
+    ) -> Rows:
         """The rows, with the columns that were chosen or else these. Data can be read only once."""
         if self.sources is None:
             fix = advice("Name its files after the kind of plot", "Give it as the second argument")
@@ -67,7 +73,9 @@ class Scene:
             for key in ("color", "column", "text")
             if (name := getattr(self.choices, key))
         }
-        return read_rows(self.model, self.sources, defaults | chosen, points_of)
+        return read_rows(
+            self.model, self.sources, defaults | chosen, points_of, every_row=every_row
+        )
 
     @cached_property
     def rows(self) -> Rows | None:

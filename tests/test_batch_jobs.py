@@ -252,10 +252,32 @@ def test_a_rank_reads_only_its_own_row_groups_and_whole_files(shell, rng, monkey
     assert np.array_equal(somcli.load("som.h5").weights, somcli.load("alone.h5").weights)
 
 
-@pytest.mark.parametrize(("status", "is_requeued"), [(0, False), (2, False), (143, True)])
-def test_the_slurm_script_requeues_only_a_job_that_was_stopped(status, is_requeued, shell):
+# At the time limit the step has Slurm warn the script, and takes a moment over its checkpoint.
+SLURM = {
+    "srun": """
+        [ "$AT_LIMIT" = yes ] || exit "$STATUS"
+        echo $$ > step.pid
+        trap 'sleep 0.1; echo saved; exit "$STATUS"' TERM
+        sleep 0.1
+        kill -USR1 $PPID
+        for turn in $(seq 200); do sleep 0.05; done
+    """,
+    "scancel": '[ "$*" = "--signal=TERM 7" ] && kill -TERM "$(cat step.pid)"',
+    "scontrol": 'echo "$@"',
+}
+
+
+@pytest.mark.parametrize(
+    ("at_limit", "status", "events"),
+    [("no", 0, ""), ("no", 137, ""), ("yes", 137, "saved\nrequeue 7\n"), ("yes", 0, "saved\n")],
+)
+def test_the_slurm_script_requeues_only_at_the_time_limit(at_limit, status, events, shell):
     page = (ROOT / "docs" / "batch-jobs.md").read_text()
     script = page[page.index("#!/bin/sh\n#SBATCH") :].partition("```")[0]
-    stand_ins = f'srun() {{ return {status}; }}\nscontrol() {{ echo "$@"; }}\nSLURM_JOB_ID=7\n'
-    done = subprocess.run(["sh", "-c", stand_ins + script], capture_output=True, text=True)
-    assert (done.stdout, done.returncode) == ("requeue 7\n" * is_requeued, status)
+    for name, body in SLURM.items():
+        (shell.folder / shell.write(name, f"#!/bin/sh\n{body}\n")).chmod(0o755)
+    job = {"AT_LIMIT": at_limit, "STATUS": str(status), "SLURM_JOB_ID": "7"}
+    environment = job | {"PATH": f"{shell.folder}:{os.environ['PATH']}"}
+    done = subprocess.run(["sh", "-c", script], capture_output=True, text=True, env=environment)
+    assert "--signal=B:USR1@" in script
+    assert (done.stdout, done.returncode == 0) == (events, status == 0)

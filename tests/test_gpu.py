@@ -3,8 +3,11 @@
 import os
 import pickle
 import re
+import shutil
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
 import numpy as np
@@ -13,6 +16,7 @@ import pytest
 import somcli
 from somcli.backends.devices import backend_for, search_for
 from somcli.core.metric import Metric
+from somcli.core.mpi import Communicator, Share
 from somcli.kernels.layout import Strengths, Stride
 from somcli.lattice import make_lattice
 from tests import reference
@@ -285,14 +289,54 @@ def test_a_large_map_repeats_and_equals_the_cpus(metric, epochs, gpu, rng):
 
 
 @needs_triton
-@pytest.mark.parametrize(
-    ("capability", "words"), [((7, 5), "capability 7.5"), ((9, 0), "C compiler")]
-)
-def test_a_card_that_triton_cannot_use_is_refused_at_once(capability, words, gpu, monkeypatch):
+@pytest.mark.parametrize("lack", ["capability 7.5", "C compiler", "Python.h", "TRITON_CACHE_DIR"])
+def test_what_triton_lacks_is_named_before_any_data_is_read(lack, gpu, shell, monkeypatch):
+    if lack in ("Python.h", "TRITON_CACHE_DIR") and not shutil.which("gcc"):
+        pytest.skip("needs gcc")
     monkeypatch.setattr("somcli.backends.cuda.card.INTERPRETED", False)
+    monkeypatch.setattr("somcli.backends.cuda.card._taken", [None])
+    capability = (7, 5) if lack == "capability 7.5" else (9, 0)
     answers = {"is_available": True, "device_count": 1, "get_device_name": "The card"}
     for name, answer in (answers | {"get_device_capability": capability}).items():
         monkeypatch.setattr(f"torch.cuda.{name}", lambda *given, answer=answer: answer)
-    monkeypatch.setenv("CC", "no-such-compiler")
-    with pytest.raises(somcli.InputError, match=words):
-        somcli.train(np.eye(3), device="cuda")
+    monkeypatch.setenv("CC", "no-such-compiler" if lack == "C compiler" else "gcc")
+    monkeypatch.setattr("sysconfig.get_paths", lambda scheme: {"include": shell.folder})
+    if lack != "Python.h":
+        shell.write("Python.h", "")
+    monkeypatch.setenv("TRITON_CACHE_DIR", shell.write("a file", "") + "/cache")
+    with pytest.raises(somcli.InputError, match=lack):
+        somcli.train(shell.write("empty.csv", ""), device="cuda")
+
+
+@needs_triton
+def test_threads_take_turns_with_the_searchs_part_of_the_card(gpu, monkeypatch):
+    search, inside, counts = search_for("cuda"), [], []
+
+    def occupy(*given):
+        inside.append(None)
+        time.sleep(0.02)
+        counts.append(len(inside))
+        inside.pop()
+
+    monkeypatch.setattr(search, "_find_into", occupy)
+    rows = np.eye(3, dtype=np.float32)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(search(rows, Metric.MANHATTAN, 0).find, [rows] * 4))
+    assert counts == [1] * 4
+
+
+@needs_triton
+def test_ranks_on_one_card_divide_its_memory(gpu, monkeypatch):
+    from somcli.backends.cuda import memory
+
+    class FourRanks(Communicator):
+        share = Share(0, 4)
+
+        def gather(self, items):
+            return [*items, "another card", *items, *items]
+
+    monkeypatch.setattr(memory, "_ranks_on_card", [1])
+    whole = memory.usable_bytes()
+    memory.share_card(FourRanks())
+    memory.share_card(Communicator())
+    assert memory.usable_bytes() == whole // 3

@@ -12,7 +12,7 @@ from somcli.backends.cpu.backend import CpuBackend
 from somcli.backends.cuda.card import launch, wait
 from somcli.backends.cuda.kernels import epoch
 from somcli.backends.cuda.local_search import CudaLocalSearch
-from somcli.backends.cuda.memory import MEMORY, CardMemory, usable_bytes
+from somcli.backends.cuda.memory import MEMORY, CardMemory, share_card, usable_bytes
 from somcli.backends.cuda.search import CudaSearch
 from somcli.backends.map_errors import MapErrors
 from somcli.core.arrays import Array, DeviceArray, Pick, block_rows, dense, spans
@@ -37,6 +37,7 @@ class CudaBackend(Backend):
 
     def __init__(self, data: Dataset, metric: Metric, lattice: Lattice) -> None:
         super().__init__(data, metric, lattice)
+        share_card(data.communicator)
         self._budget = int(_SHARE * usable_bytes())
         if (needed := 8 * _MAP_COPIES * math.prod(self.totals_shape)) > self._budget:
             raise InputError(

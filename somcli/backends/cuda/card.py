@@ -1,13 +1,12 @@
 """The card that this process uses."""
 
-import os
-import shutil
 import threading
 from typing import Any
 
 import torch
 import triton
 
+from somcli.backends.cuda.toolchain import check_toolchain
 from somcli.errors import InputError, option
 
 # Triton's interpreter runs the same kernels on the CPU, slowly, for tests.
@@ -33,17 +32,19 @@ def take_card(rank: int) -> None:
             f"{capability[0]}.{capability[1]}, and Triton needs 8.0, as from the A100 on. "
             f"Leave out {option('device')}."
         )
-    if not any(map(shutil.which, [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"])):
-        raise InputError(
-            "Triton needs a C compiler to launch its kernels. Install gcc or clang, name one in "
-            f"$CC, or leave out {option('device')}."
-        )
+    if device != _taken[0]:
+        check_toolchain()
     _taken[0] = device
     torch.cuda.set_device(device)
 
 
 def card() -> Any:
     return _taken[0]
+
+
+def card_identity() -> str:
+    """Names the card for every process alike. Its number depends on which cards a process sees."""
+    return "interpreter" if INTERPRETED else str(torch.cuda.get_device_properties(card()).uuid)
 
 
 def launch(kernel: Any, work: list[tuple[int, Any]], *arguments: Any, fused: bool = False) -> None:

@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from somcli.backends.cuda.card import INTERPRETED, card
+from somcli.backends.cuda.card import INTERPRETED, card, card_identity
 from somcli.backends.memory import Memory
 from somcli.core.arrays import Array, DeviceArray
+from somcli.core.mpi import Communicator
 from somcli.core.threads import run_all
 from somcli.errors import InputError, option
 
 _INTERPRETER_MEMORY = 1 << 30
+
+_ranks_on_card = [1]
 
 
 class CardMemory(Memory):
@@ -76,8 +79,20 @@ def _stream_on(device: Any) -> Any:
     return torch.cuda.Stream(device)
 
 
-@cache
+def share_card(communicator: Communicator) -> None:
+    """Counts the ranks that took this card. Every rank of the communicator must call it."""
+    if communicator.share.size > 1:  # a rank's own sample of the rows knows nothing of the others
+        own = card_identity()
+        _ranks_on_card[0] = communicator.gather([own]).count(own)
+
+
 def usable_bytes() -> int:
+    """Gives this rank's part of the card's free memory."""
+    return _free_bytes() // _ranks_on_card[0]
+
+
+@cache
+def _free_bytes() -> int:
     """What was free when first asked; asking takes a millisecond."""
     if INTERPRETED:
         return _INTERPRETER_MEMORY

@@ -1,5 +1,7 @@
 """The search on the card: screen every node, then measure those that could be nearest."""
 
+import threading
+
 import torch
 import triton
 
@@ -14,6 +16,7 @@ from somcli.kernels.layout import Nearest
 from somcli.lattice import Lattice
 
 _SHARE = 8  # the search takes one part in so many of the card's free memory
+_searching = threading.Lock()  # threads take turns with that part
 
 
 class CudaSearch(Search):
@@ -46,7 +49,8 @@ class CudaSearch(Search):
         nodes, distances = (MEMORY.empty((ranks, count), kind) for kind in ("int32", "float64"))
         at_once = usable_bytes() // _SHARE // (screen.bytes_a_row if screen else 1) + 1
         for span in spans(count, at_once):
-            self._find_into(rows[span], nodes[:, span], distances[:, span])
+            with _searching:
+                self._find_into(rows[span], nodes[:, span], distances[:, span])
         return nodes, distances
 
     def _find_into(self, rows: DeviceArray, nodes: DeviceArray, distances: DeviceArray) -> None:

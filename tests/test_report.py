@@ -375,7 +375,7 @@ def test_clusters_go_by_their_names(page):
 
 def test_a_selection_lists_and_saves_its_rows(page):
     model = page.open(penguins)
-    frame = page.data.assign(node=model.map(page.data).node)
+    frame = page.data.drop(columns="year").assign(node=model.map(page.data).node)
     page.point((0.01, 0.01), (0.3, 0.01), (0.3, 0.5), (0.01, 0.5), press=True)
     region = np.flatnonzero((page.places() < [0.3, 0.5]).all(axis=1))
     inside = frame[frame.node.isin(region)]

@@ -21,6 +21,7 @@ import pytest
 import xarray as xr
 
 import somcli
+from somcli.api.training import _gains_since_training
 from somcli.config.values import ConfigError
 from somcli.core import limits, machine
 from somcli.core.files import write_file
@@ -383,6 +384,11 @@ def test_train_spares_a_model_that_has_gained_rows(updates, model):
         somcli.train_to_file("config.yaml")
     assert somcli.load(model).rows == 4000
     assert somcli.train_to_file("config.yaml", force=True).rows == 2000
+
+
+def test_released_models_do_not_pass_for_updated():
+    paths = (ROOT / "tests" / "models").glob("*.h5")
+    assert [path for path in paths if "rows" in _gains_since_training(path)] == []
 
 
 def test_cluster_names_are_lost_only_by_force(shell, model):

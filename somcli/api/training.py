@@ -225,7 +225,7 @@ def _gains_since_training(path: PathLike) -> list[str]:
     is_updated = bool(model.provenance.updates)
     if model.provenance.updates is None:
         # Training ends the history on the model's own error, which only an update changes.
-        last = model.history.get("quantization_error", [])[-1:]
-        is_updated = any(error != model.quantization_error for error in last)
+        errors = model.history.get("quantization_error", np.empty(0))
+        is_updated = bool(np.any(errors[-1:] != model.quantization_error))
     gains = {"rows": is_updated, "cluster names": model.clusters and model.clusters.names}
     return [name for name, is_gained in gains.items() if is_gained]

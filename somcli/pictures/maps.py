@@ -40,7 +40,7 @@ def values(scene: Scene) -> Any:
     if scene.sources is None and name in stored:
         rows, means, scale = None, stored[name], Scale(model)
     else:
-        rows = scene.read(column=Request(name))
+        rows = scene.read(defaults={"column": Request(name)})
         column = _as_numbers(rows.columns["column"])
         is_known, name, scale = ~np.isnan(column.values), column.name, column.scale
         with np.errstate(invalid="ignore"):

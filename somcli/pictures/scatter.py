@@ -21,7 +21,7 @@ def rows(scene: Scene) -> Any:
     labels, label = model.labels, {}
     if labels and len(labels.classes) <= MOST_KEYS:
         label["color"] = Request(labels.column, as_words=True, is_optional=True)
-    found = scene.read(view.of if view else Embedding(model).place, **label)
+    found = scene.read(view.of if view else Embedding(model).place, defaults=label)
     column = found.columns.get("color")
     if column is None and model.clusters:
         column = answer_column(model, "cluster", found)

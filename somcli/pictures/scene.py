@@ -60,8 +60,8 @@ class Scene:
         self,
         points_of: Callable[[Array], Array] | None = None,
         *,
+        defaults: dict[str, Request] | None = None,
         every_row: bool = False,
-        **defaults: Request,
     ) -> Rows:
         """The rows, with the columns that were chosen or else these. Data can be read only once."""
         if self.sources is None:
@@ -74,7 +74,7 @@ class Scene:
             if (name := getattr(self.choices, key))
         }
         return read_rows(
-            self.model, self.sources, defaults | chosen, points_of, every_row=every_row
+            self.model, self.sources, (defaults or {}) | chosen, points_of, every_row=every_row
         )
 
     @cached_property

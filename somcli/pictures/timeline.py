@@ -23,7 +23,7 @@ _MOST_NAMED = 30  # clusters
 def timeline(scene: Scene) -> Any:
     model, usual = scene.model, scene.model.config.input.time
     defaults = {"column": Request(usual, is_optional=True)} if usual else {}
-    rows = scene.read(None, every_row=True, **defaults)
+    rows = scene.read(defaults=defaults, every_row=True)
     time, colour = rows.columns.get("column"), rows.columns.get("color")
     if time and time.classes is not None and not scene.choices.column:
         log.warning(f"{time.name!r} cannot be read as times, so the rows go by number.")

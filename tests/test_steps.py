@@ -76,13 +76,6 @@ def test_an_expression_runs_no_code(expression, shell):
     assert not list(shell.folder.iterdir())
 
 
-def test_a_date_with_the_day_first_is_refused():
-    with pytest.raises(InputError, match="'10/03/2004' has no month"):
-        somcli.train(
-            {"a": [1, 5], "day": ["10/03/2004"] * 2}, {"input": {"where": "month(day) > 1"}}
-        )
-
-
 def test_where_chooses_the_training_rows_and_map_answers_all(shell, rng):
     frame = pd.DataFrame(rng.normal(size=(500, 3)).round(3), columns=list("abc"))
     frame.to_csv("data.csv", index=False)

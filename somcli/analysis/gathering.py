@@ -36,6 +36,7 @@ class Part(NamedTuple):
     values: Kept  # (columns, rows)
     weights: Array | None
     keys: Any = None
+    file: int = 0
 
 
 @dataclass
@@ -43,6 +44,7 @@ class Gathered:
     columns: Columns  # of the values
     parts: list[Part] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
+    keyed: list[tuple[Source, int]] = field(default_factory=list)  # each file, and its key's place
 
 
 def _columns_in(table: Table, patterns: Sequence[str], key: str) -> list[str]:
@@ -81,6 +83,7 @@ def gather(
             from somcli.analysis.joining import key_column
 
             texts.append(key_column(table, key or model.config.input.id))
+            rows.keyed.append((Source(table, model.config.input.missing), texts[-1]))
         return numbers, texts
 
     def keep(found: Found) -> Part:
@@ -99,15 +102,15 @@ def gather(
             at_nodes(unit_of, node).astype(np.int32),
             None if key is None else block.texts[-1],
         )
-        return Part(units, group, spool.keep(values.T.copy()), weights, keys)
+        return Part(units, group, spool.keep(values.T.copy()), weights, keys, found.file)
 
     rows.parts = list(Mapper(model).each(having(sources, by, option("by")), keep, wanted))
     return rows
 
 
 def sources_to_join(data: Any, paths: Sequence[str], given: Mapping[str, Any]) -> list[Source]:
-    """They are no data of the map's, so of the options only `missing` applies."""
-    options = section(Reading)({"missing": given.get("missing")})
+    """Open the files to join. They are not the map's data, so few reading options apply."""
+    options = section(Reading)({key: given.get(key) for key in ("missing", "date_format")})
     return [Source(table, options.missing) for table in tables_of(data, paths, options)]
 
 
@@ -119,9 +122,13 @@ def joined_to(
     spool: Spool,
 ) -> Gathered:
     """The rows of the `others`, each with the unit, group and weight of the row that it matches."""
-    from somcli.analysis.joining import Keys, key_column
+    from somcli.analysis.joining import Keys, key_column, matching_rows
 
-    keys, columns, blocks = Keys([part.keys for part in own.parts]), None, list[tuple[Kept, Any]]()
+    cells: list[list[Any]] = [[] for _ in own.keyed]
+    for part in own.parts:
+        cells[part.file].append(part.keys)
+    keys = [Keys(*keyed, blocks, None) for keyed, blocks in zip(own.keyed, cells, strict=True)]
+    other_keys, columns, blocks = list[Keys](), None, list[tuple[Kept, Any]]()
 
     def keep(block: Selected) -> tuple[Kept, Any]:
         return spool.keep(dense(block.values).T.copy()), block.texts[0]
@@ -135,7 +142,9 @@ def joined_to(
             columns = Columns.of(table, Roles(names, [], {}), has_header=table.named)
         identity = Transform.identity(len(columns.numeric))
         reads = Selection(columns.match(table), identity, missing, (), [at]).blocks(Share())
-        blocks += in_order(lambda read: keep(read()), reads)
+        blocks += (kept := list(in_order(lambda read: keep(read()), reads)))
+        date_format = own.keyed[0][0].table.date_format
+        other_keys.append(Keys(Source(table, missing), at, [c for _, c in kept], date_format))
     assert columns
     names = list(dict.fromkeys(name for part in own.parts for name in part.group.names))
     known = {name: at for at, name in enumerate(names)}
@@ -145,6 +154,8 @@ def joined_to(
     )
     weights = [part.weights for part in own.parts if part.weights is not None]
     mass = np.concatenate([*weights, [0]]) if weights else None
+    ends = np.cumsum([len(cells) for _, cells in blocks])
+    matches = np.split(matching_rows(keys, other_keys), ends[:-1])
     parts = [
         Part(
             units[places],
@@ -152,9 +163,7 @@ def joined_to(
             values,
             None if mass is None else mass[places],
         )
-        for (values, _), places in zip(
-            blocks, keys.places_of(cells for _, cells in blocks), strict=True
-        )
+        for (values, _), places in zip(blocks, matches, strict=True)
     ]
     if not (matched := sum(int(np.sum(part.units >= 0)) for part in parts)):
         raise InputError(f"No row of {table.source} has the id or the date of a mapped row.")

@@ -1,22 +1,25 @@
 """Gives the rows of other files the nodes or clusters of the rows with the same id or date."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from somcli.analysis.sources import Source
 from somcli.core.arrays import Array
 from somcli.errors import InputError, listing
-from somcli.io.cells import as_text
+from somcli.features.dates import DAY, DateColumn, Dates, tidied
+from somcli.features.derived import is_pipe, spellings_of, without_missing
+from somcli.io.cells import as_arrow, as_text
 from somcli.io.table import Table
 
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_PERIODS = (DAY, 60, 1, 2**-20)  # in seconds; the last is just under a microsecond
 
 
 def key_column(table: Table, name: str | None) -> int:
+    """Find the column to join by: the one of this name, or else the table's own id."""
     at = table.find(name) if name else None
     at = table.row_id if at is None else at
     if at is None:
@@ -26,34 +29,63 @@ def key_column(table: Table, name: str | None) -> int:
 
 
 class Keys:
-    """Dates match by their day alone, where no day comes twice: noon then meets midnight."""
+    """The ids or dates of one file's rows."""
 
-    def __init__(self, parts: Sequence[Any]) -> None:
-        keys = pa.concat_arrays([as_text(part) for part in parts])
-        first = next(iter(keys.drop_null()[:1].to_pylist()), "")
-        self._length = 0
-        for length in (10, 16, 19, 99) if _DATE.match(first) else ():
-            self._length = length
-            if _repeated(self._plain(keys)) is None:
-                break
-        self._keys = self._plain(keys)
-        if (twice := _repeated(self._keys)) is not None:
-            raise InputError(f"The id {twice} comes twice, so rows cannot be joined by it.")
+    def __init__(
+        self, source: Source, at: int, blocks: Sequence[Any], date_format: str | None
+    ) -> None:
+        """`date_format` serves where neither the file nor its own options settle the dates."""
+        table, self._name = source.table, source.table.source
+        cells = as_arrow(pa.chunked_array(blocks or [pa.array([], pa.string())]))
+        cells = without_missing(cells, table, source.missing)
+        self.text = pc.replace_substring_regex(as_text(cells), r"^(-?\d+)\.0*$", r"\1")
+        self.column = DateColumn.of(cells, table.date_format)
+        if len(self.column.spellings) > 1 and not is_pipe(table):  # A filter may hide the 13th.
+            self.column = DateColumn(tidied(cells), spellings_of(table, at, source.missing))
+        if len(self.column.spellings) > 1 and date_format:
+            self.column = DateColumn.of(cells, date_format)
 
-    def _plain(self, keys: Any) -> Any:
-        keys = pc.if_else(pc.equal(keys, ""), None, keys)
-        if not self._length:
-            return pc.replace_substring_regex(keys, r"^(-?\d+)\.0*$", r"\1")
-        return pc.replace_substring(pc.utf8_slice_codeunits(keys, 0, self._length), "T", " ")
-
-    def places_of(self, parts: Iterable[Any]) -> Iterator[Array]:
-        """For each block of other keys: the row that each belongs to, or -1."""
-        blocks = [self._plain(as_text(part)) for part in parts]
-        places = pc.index_in(pa.concat_arrays(blocks), self._keys, skip_nulls=True).fill_null(-1)
-        yield from np.split(np.asarray(places), np.cumsum([len(block) for block in blocks])[:-1])
+    def dates(self) -> Dates:
+        """Parse the keys as dates. A word among them matches no row."""
+        try:
+            return self.column.dates(allow_words=True)
+        except InputError as error:
+            raise InputError(f"{self._name}: {error}") from None
 
 
-def _repeated(keys: Any) -> str | None:
-    counted = keys.drop_null().value_counts()
-    twice = counted.field("values").filter(pc.greater(counted.field("counts"), 1))
-    return listing(twice[:1].to_pylist()) if len(twice) else None
+def matching_rows(own: Sequence[Keys], others: Sequence[Keys]) -> Array:
+    """Find, for each of the other files' rows, the own row with its id or date, or -1."""
+    mine, theirs = (pa.concat_arrays([keys.text for keys in side]) for side in (own, others))
+    filled = [keys for keys in (*own, *others) if keys.text.null_count < len(keys.text)]
+    # Ids such as 2024030112 may fit a date by chance, and need no parsing to be matched.
+    are_digits = all(pc.all(pc.ascii_is_decimal(keys.text)).as_py() for keys in filled)
+    if not are_digits and all(keys.column.has("year") for keys in filled):
+        dates, other_dates = (
+            Dates(*map(np.concatenate, zip(*(keys.dates() for keys in side), strict=True)))
+            for side in (own, others)
+        )
+        if np.count_nonzero(np.isnan(dates.day)) == mine.null_count:
+            return _matching_times(dates, other_dates, mine)
+    counted = mine.drop_null().value_counts()
+    if len(twice := counted.field("values").filter(pc.greater(counted.field("counts"), 1))):
+        raise _comes_twice(twice[0])
+    return np.asarray(pc.index_in(theirs, mine, skip_nulls=True).fill_null(-1))
+
+
+def _matching_times(own: Dates, others: Dates, names: Any) -> Array:
+    """Match by the day, so that noon meets midnight, or more finely if a day comes twice."""
+    have_zones = not (np.isnan(own.zone).all() or np.isnan(others.zone).all())
+    times, theirs = (d.seconds() if have_zones else d.in_order() for d in (own, others))
+    zones = np.nan_to_num(own.zone) if have_zones else 0
+    for period in _PERIODS:
+        starts = (times + zones) // period * period - zones
+        order = np.argsort(starts)
+        if not len(twice := order[1:][np.diff(starts[order]) == 0]):
+            places = order[np.searchsorted(starts[order], theirs, "right") - 1]
+            is_within = (starts[places] <= theirs) & (theirs < starts[places] + period)
+            return np.where(is_within, places, -1)
+    raise _comes_twice(names[twice[0]])
+
+
+def _comes_twice(key: Any) -> InputError:
+    return InputError(f"The id {listing([key])} comes twice, so rows cannot be joined by it.")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -127,8 +128,15 @@ def test_missing_values(word, shell):
         ('a,b,note\n1,2,x\n3,4,"open\n5,6,y\n7,8,z\n', ["line 3", "quote"], None),
         (CLEAN.replace("31", '"3,100"'), ["line 3", "thousands"], {"thousands": ","}),
         ("a;b\n1,250;2\n3,500;4\n", ["decimal", "thousands"], {"decimal": ","}),
-        ("a;b\n1,25;2\n1.300,5;4\n2,5;1\n", ["line 3", "thousands"], {"thousands": "."}),
+        ("a;b\n1,25;2\n1.300;4\n2,5;1\n", ["line 3", "thousands"], {"thousands": "."}),
         (f"{HEADER}\n,mm,mm\n{BODY}", ["line 2", "units"], {"units_row": True}),
+        (CLEAN.replace("0.75", "<2"), ["line 5", "input.missing"], {"missing": "<2"}),
+        ("a,b\n$1.50,2\n€3.25,4\n", ["line 3", "one currency"], None),
+        ('a,b\n$1.50,2\n"$3,250",4\n', ["line 3", "thousands"], {"thousands": ","}),
+        (f"{HEADER}\nWho?,Wide?,High?\nq1,q2,q3\n{BODY}", ["lines 2 to 3"], {"units_row": True}),
+        ("Pier\n54.3 10.1 m\n" + "1.5 2 3 4 5\n2.5 1 7 3 9\n" * 3, ["skip", "to 2"], {"skip": 2}),
+        ("Pier\n54.3 10.1\n" + "1.5 2 3 4 5\n2.5 1 7 3 9\n" * 3, ["skip", "to 2"], {"skip": 2}),
+        (f"{HEADER}\nall,1,2\n\n{CLEAN}", ["line 4", "skip", "to 3"], {"skip": 3}),
         (CLEAN + "Total,13.5,36.125\n", ["line 8", "totals"], {"totals_row": True}),
         (CLEAN + ",13.5,36.125\n", ["line 8", "totals"], {"totals_row": False}),
         (
@@ -174,6 +182,55 @@ def test_what_cannot_be_read_is_named(content, words, settled_by, shell):
 def test_three_rows_that_could_be_misread(content, features, last, shell):
     names, values = read(shell.write("data.csv", content))
     assert (names, len(values), values[-1].tolist()) == (features.split(), 3, last)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["$1,234,567.50", "-$20.25", "$-3.00", "$0.00"],
+        [" ₹ 12,34,567.50 ", "₹(20.25)", "(₹3.00)", " ₹ -  "],
+        ["1.234.567,50 €", "-20,25 €", "-3\xa0€", "- €"],
+        ["1\u202f234\u202f567,50", "-20,25", "-3", "0"],
+    ],
+)
+def test_money_and_numbers_with_both_marks(cells, shell):
+    content = "sum;n\n" + "".join(f"{cell};7\n" for cell in cells)
+    assert read(shell.write("data.csv", content))[1][:, 0].tolist() == [1234567.5, -20.25, -3, 0]
+
+
+@pytest.mark.parametrize("upper", ["site,In,,Out,", ",In,In,Out,Out", None])
+def test_a_header_of_two_rows(upper, shell):
+    lower, rows = ["site", "low", "high", "low", "high"], [["u", 1, 5, 2, 8], ["v", 3, 4, 0, 9]]
+    if upper:
+        lines = [upper, *(",".join(map(str, row)) for row in (lower, *rows))]
+        path = shell.write("data.csv", "\n".join(lines))
+    else:
+        with xlsxwriter.Workbook(path := "data.xlsx") as book:
+            sheet = book.add_worksheet()
+            for cells, name in ("A1:A2", "site"), ("B1:C1", "In"), ("D1:E1", "Out"):
+                sheet.merge_range(cells, name)
+            for at, row in enumerate([lower, *rows], 1):
+                sheet.write_row(at, 0, row)
+    features, values = read(path)
+    assert features == ["In low", "In high", "Out low", "Out high"]
+    assert values.tolist() == [row[1:] for row in rows]
+
+
+def test_footnotes_are_not_taken_for_the_table(shell):
+    rows = "".join(f"s{at},{at % 7}.5,{at % 5},{at % 3},2\n" for at in range(50))
+    notes = "".join(f"{at},,,,\n" for at in range(1, 32))
+    features, values = read(shell.write("data.csv", f"site,a,b,c,d\n{rows}\nNotes:,,,,\n{notes}"))
+    assert (features, values[49].tolist()) == (list("abcd"), [0.5, 4, 1, 2])
+
+
+def test_decimal_commas_are_carried_as_numbers(shell):
+    content = "a;depth;note\n0,5;-0,5;x\n1,5;499,5;1,2\n2,5;999,5;y\n3;1.500;z\n"
+    source = {"columns": ["a"], "thousands": "."}
+    model = somcli.train(shell.write("data.csv", content), {"input": source})
+    carried = model.map("data.csv", carry=["depth", "note"])
+    assert carried["depth"].tolist() == ["-0.5", "499.5", "999.5", "1500"]
+    assert carried["note"][1] == "1,2"
+    assert model.transitions("data.csv", time="depth")["count"].sum() == 3
 
 
 def test_reading_keys_carry_over_only_to_files_of_the_same_layout(shell):

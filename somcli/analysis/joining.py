@@ -12,7 +12,7 @@ from somcli.core.arrays import Array
 from somcli.errors import InputError, listing
 from somcli.features.dates import DAY, DateColumn, Dates, tidied
 from somcli.features.derived import is_pipe, spellings_of, without_missing
-from somcli.io.cells import as_arrow, as_text
+from somcli.io.cells import as_arrow, as_text, with_decimal_points
 from somcli.io.table import Table
 
 _PERIODS = (DAY, 60, 1, 2**-20)  # in seconds; the last is just under a microsecond
@@ -37,7 +37,7 @@ class Keys:
         """`date_format` serves where neither the file nor its own options settle the dates."""
         table, self._name = source.table, source.table.source
         cells = as_arrow(pa.chunked_array(blocks or [pa.array([], pa.string())]))
-        cells = without_missing(cells, table, source.missing)
+        cells = with_decimal_points(without_missing(cells, table, source.missing), table.notes)
         self.text = pc.replace_substring_regex(as_text(cells), r"^(-?\d+)\.0*$", r"\1")
         self.column = DateColumn.of(cells, table.date_format)
         if len(self.column.spellings) > 1 and not is_pipe(table):  # A filter may hide the 13th.

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from somcli.analysis.extras import Extras
 from somcli.analysis.mapped import Mapped, NodeColumns
@@ -10,7 +11,7 @@ from somcli.analysis.predictions import Predictor
 from somcli.errors import option
 from somcli.features.matching import Match
 from somcli.features.roles import FILE, FILE_COLUMN, find_columns
-from somcli.io.table import free_name
+from somcli.io.table import Kind, Table, free_name
 from somcli.model.data import MapData
 
 log = logging.getLogger("somcli")
@@ -27,6 +28,7 @@ class Mapping:
         self._predict = Predictor(model, probabilities="probabilities" in extras)
         self._extra = Extras(model, extras)
         self._passed: list[str] | None = None
+        self._notes: list[list[Sequence[str]]] = []  # of each file, for its carried numbers
 
     def wanted(self, match: Match) -> tuple[Sequence[int], Sequence[int]]:
         if self._passed is None:
@@ -38,7 +40,9 @@ class Mapping:
             places = [
                 match.require(name, f"input.id or {option('carry')}") for name in self._passed
             ]
-        return (), [FILE_COLUMN] * self._with_file + places
+        places = [FILE_COLUMN, *places] if self._with_file else places
+        self._notes.append([_notes_on(match.table, at) for at in places])
+        return (), places
 
     def _id_in(self, match: Match) -> list[int]:
         name, table = self._model.config.input.id, match.table
@@ -54,5 +58,25 @@ class Mapping:
             names.append(free_name(name, names))
         by_row = {"node": found.nearest.node, "distance": found.distance} | self._predict(found)
         by_row |= {"anomaly": found.anomaly} | self._extra(found) | {"missing": found.missing}
-        passed = {name: [text] for name, text in zip(names, found.read.texts, strict=True)}
+        passed = {
+            name: [_respelled(cells, notes)]
+            for name, cells, notes in zip(
+                names, found.read.texts, self._notes[found.file], strict=True
+            )
+        }
         return Mapped(self._by_node, by_row, passed)
+
+
+def _notes_on(table: Table, at: int) -> Sequence[str]:
+    """Give the table's notes, which say how it writes numbers, if this column holds numbers."""
+    is_numeric = table.notes and at != FILE_COLUMN and table.kinds[at] in (Kind.NUMBER, Kind.EMPTY)
+    return table.notes if is_numeric else ()
+
+
+def _respelled(cells: Any, notes: Sequence[str]) -> Any:
+    """Give carried numbers the decimal point that the answers beside them have."""
+    if not notes:
+        return cells
+    from somcli.io.cells import with_decimal_points
+
+    return with_decimal_points(cells, notes)

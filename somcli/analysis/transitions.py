@@ -18,6 +18,7 @@ from somcli.features.dates import times_of
 from somcli.features.derived import without_missing
 from somcli.features.matching import Match
 from somcli.features.preparation import with_columns
+from somcli.io.cells import with_decimal_points
 from somcli.io.table import Table
 from somcli.model.data import MapData
 
@@ -101,7 +102,7 @@ def _steps(file: _File, rows: int, columns: Sequence[Any]) -> tuple[Array, Array
     table = file.table
     calendar = table.calendar if file.time == table.row_id else ""
     try:
-        times = times_of(columns[0], table.date_format, calendar)
+        times = times_of(with_decimal_points(columns[0], table.notes), table.date_format, calendar)
     except InputError as error:
         raise InputError(f"{table.source}: {error}") from None
     lengths = times[after] - times[before]

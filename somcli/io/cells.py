@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -31,14 +32,25 @@ MISSING: tuple[str, ...] = (
 MISSING += ("null", "NULL", "Null", "None", "none", "-", "--", "?", ".")
 
 _FEW_WORDS = 3
-_DIGITS = r"(\d{1,3}([,.' _]\d{3})+([.,]\d+)?|\d+(\.\d*|,\d+)?|\.\d+)"
+_CURRENCY = "[$€£¥₹]"
+_GROUPS = r"\d{1,3}(?:,\d\d)*(?:MARK\d{3})+"  # as in 1,234,567, or in India 12,34,567
+_DIGITS = "(" + _GROUPS.replace("MARK", "[,.' _]") + r"([.,]\d+)?|\d+(\.\d*|,\d+)?|\.\d+)"
 # A number as people write one. Some of these are refused later, but never taken for text.
 _NUMBER_LIKE = re.compile(
-    rf"[=<>~(]? ?[-+\u2212]?[$€£¥]? ?-?({_DIGITS}([ed][-+]?\d+)?|inf(inity)?)"
-    r"( ?[%$€£¥°]| [a-zµ°/]{1,4})?[-)]?",
+    rf"[=<>~(]? ?[-+\u2212]?{_CURRENCY}? *[-(]?({_DIGITS}([ed][-+]?\d+)?|inf(inity)?)"
+    rf"( ?[%°]| ?{_CURRENCY}| [a-zµ°/]{{1,4}})?[-)]?|{_CURRENCY} *-|- *{_CURRENCY}",
     re.IGNORECASE,
 )
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,.' _\xa0\u202f])\d{3}(\1\d{3})*([.,]\d+)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d\d)*([,.' _\xa0\u202f])\d{3}(\1\d{3})*([.,]\d+)?")
+
+# What a table's notes say of its numbers.
+DECIMAL_COMMAS, THOUSANDS_POINTS = "decimal commas", "points between thousands"
+
+
+def without_currency(cell: str) -> str:
+    """Take the sign, and any brackets, off a sum of money."""
+    bare, signs = re.subn(_CURRENCY, "", cell)
+    return bare.strip("() \xa0\u202f") if signs else cell
 
 
 def is_number_like(cell: str) -> bool:
@@ -139,7 +151,7 @@ def table_as_matrix(table: Any) -> Array:
 
 
 def as_numbers(column: Any, name: str, options: Reading, where: Callable[[int], str]) -> Any:
-    """An Arrow column of any type as float64. A cell that is no number is an error."""
+    """Read an Arrow column of any type as float64. A cell that is no number is an error."""
     if _is_numeric(column.type) or pa.types.is_boolean(column.type):
         return _as_floats(column)
     import pyarrow.compute as pc
@@ -148,20 +160,17 @@ def as_numbers(column: Any, name: str, options: Reading, where: Callable[[int], 
     cells = pc.utf8_trim_whitespace(written)
     is_missing = pc.is_in(cells, value_set=pa.array(missing_words(options)))
     cells = pc.if_else(is_missing, pa.scalar(None, pa.string()), cells)
-    if options.thousands:
-        cells = pc.utf8_normalize(cells, "NFKC") if options.thousands == " " else cells
-        grouped = rf"^[-+]?\d{{1,3}}([{options.thousands}]\d{{3}})+($|[^\d{options.thousands}])"
-        plain = pc.replace_substring(cells, options.thousands, "")
-        cells = pc.if_else(pc.match_substring_regex(cells, grouped), plain, cells)
-    if options.decimal == ",":  # a point is then no decimal mark, and must not be read as one
-        cells = pc.replace_substring(pc.replace_substring(cells, ".", "!"), ",", ".")
-    try:
-        return cells.cast(pa.float64())
-    except pa.ArrowInvalid:
-        cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2212", "-")
-        if pc.all(pc.match_substring_regex(cells, "(?i)^(true|false)$")).as_py():
-            return cells.cast(pa.bool_()).cast(pa.float64())
-        cells = pc.utf8_ltrim(cells, "=")  # a tied rank, or a spreadsheet's formula for a number
+    with suppress(pa.ArrowInvalid):
+        return _with_a_point(cells, options).cast(pa.float64())
+    cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2212", "-")
+    if pc.all(pc.match_substring_regex(cells, "(?i)^(true|false)$")).as_py():
+        return cells.cast(pa.bool_()).cast(pa.float64())
+    cells = pc.utf8_ltrim(cells, "=")  # a tied rank, or a spreadsheet's formula for a number
+    cells = _amounts(cells, name, where)
+    # Before a decimal mark, as in 1,250.50, another mark can only be one of thousands.
+    for mark in ",.' ".replace(decimal := options.decimal or ".", ""):
+        cells = _ungrouped(cells, mark, before=f"[{decimal}]")
+    cells = _with_a_point(cells, options)
     try:
         return cells.cast(pa.float64())
     except pa.ArrowInvalid:
@@ -170,6 +179,55 @@ def as_numbers(column: Any, name: str, options: Reading, where: Callable[[int], 
         raise InputError(
             f"{where(row)}, column {name!r}: {cell[:60]!r} is not a number. {_fix(cell, options)}"
         ) from None
+
+
+def _with_a_point(cells: Any, options: Reading) -> Any:
+    """Rewrite numbers from the file's own marks to those that Arrow reads."""
+    import pyarrow.compute as pc
+
+    if options.thousands:
+        cells = _ungrouped(cells, options.thousands, before=rf"($|[^\d{options.thousands}])")
+    if options.decimal == ",":  # a point is then no decimal mark, and must not be read as one
+        cells = pc.replace_substring(pc.replace_substring(cells, ".", "!"), ",", ".")
+    return cells
+
+
+def _ungrouped(cells: Any, mark: str, before: str) -> Any:
+    """Take a thousands mark out of the cells whose groups of digits come before this pattern."""
+    import pyarrow.compute as pc
+
+    groups = _GROUPS.replace("MARK", f"[{mark}]")
+    is_grouped = pc.match_substring_regex(cells, f"^[-+]?{groups}{before}")
+    return pc.if_else(is_grouped, pc.replace_substring(cells, mark, ""), cells)
+
+
+def _amounts(cells: Any, name: str, where: Callable[[int], str]) -> Any:
+    """Take the sign off sums of money. As in accounts, $(5) is -5 and $- is 0."""
+    import pyarrow.compute as pc
+
+    (signs,) = pc.extract_regex(cells, f"(?P<sign>{_CURRENCY})").flatten()
+    if not len(kinds := signs.drop_null().unique()):
+        return cells
+    if len(kinds) > 1:
+        raise InputError(
+            f"{where(pc.index(signs, kinds[1]).as_py())}, column {name!r}: it has both {kinds[0]} "
+            f"and {kinds[1]}. Convert the amounts to one currency."
+        )
+    bare = pc.replace_substring_regex(
+        cells, f"^([-+(]?) *{_CURRENCY} *| *{_CURRENCY}(\\)?)$", r"\1\2"
+    )
+    bare = pc.replace_substring_regex(bare, r"^\((.*)\)$", r"-\1")
+    return pc.if_else(signs.is_valid(), pc.if_else(pc.equal(bare, "-"), "0", bare), cells)
+
+
+def with_decimal_points(cells: Any, notes: Sequence[str]) -> Any:
+    """Respell text such as 13,6 as 13.6, if its table's notes say that it has decimal commas."""
+    if DECIMAL_COMMAS not in notes or cells.type != pa.string():
+        return cells
+    import pyarrow.compute as pc
+
+    cells = _ungrouped(cells, ".", before="(,|$)" if THOUSANDS_POINTS in notes else ",")
+    return pc.replace_substring_regex(cells, r"^([-+]?\d*),(\d+(?:[eE][-+]?\d+)?)$", r"\1.\2")
 
 
 def _first_unreadable(cells: Any) -> int:
@@ -185,14 +243,18 @@ def _first_unreadable(cells: Any) -> int:
 
 
 def _fix(cell: str, options: Reading) -> str:
-    if grouped := _GROUPED.fullmatch(cell):
+    if grouped := _GROUPED.fullmatch(without_currency(cell)):
         mark = unicodedata.normalize("NFKC", grouped[1])
         return f"If {mark!r} is a thousands mark, set {reading_key('thousands')} to it."
-    if re.fullmatch(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?", cell):
+    if re.fullmatch(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?", without_currency(cell)):
         mark = options.decimal or "."
         return f"The decimal mark here is {mark!r}. Mend the cell, or set {reading_key('decimal')}."
     if is_number_like(cell):
-        return "Write it as a plain number, with any minus sign in front and no unit or brackets."
+        return (
+            "Write it as a plain number, with any minus sign in front and no unit or brackets. "
+            f"If it stands for no value, as a detection limit may, "
+            f"list it under {reading_key('missing')}."
+        )
     return (
         f"Mend it, list it under {reading_key('missing')}, "
         "or leave the column out (in training, with input.exclude)."

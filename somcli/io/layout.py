@@ -7,7 +7,7 @@ import math
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,13 @@ from somcli.config.schema import Reading
 from somcli.config.values import as_number
 from somcli.core import limits
 from somcli.errors import InputError, reading_key
-from somcli.io.cells import is_number_like, missing_words
+from somcli.io.cells import (
+    DECIMAL_COMMAS,
+    THOUSANDS_POINTS,
+    is_number_like,
+    missing_words,
+    without_currency,
+)
 from somcli.io.table import checked_names, default_names, stand_in_name
 
 MOST_ROWS, MOST_CELLS = 300, 20_000  # that are looked at
@@ -46,11 +52,17 @@ class Layout:
     skip: int  # lines before the first row of data
     names: list[str]
     named: bool
+    thousands: str | None
 
     @property
     def notes(self) -> list[str]:
-        notes = ["decimal commas"] * (self.decimal == ",") + ["no header"] * (not self.named)
-        return notes + [f"data from line {self.skip + 1}"] * (self.skip > self.named)
+        holds = {
+            DECIMAL_COMMAS: self.decimal == ",",
+            THOUSANDS_POINTS: self.thousands == ".",
+            "no header": not self.named,
+            f"data from line {self.skip + 1}": self.skip > self.named,
+        }
+        return [note for note, is_so in holds.items() if is_so]
 
 
 def lay_out(every: list[Row], options: Reading, source: str) -> Layout:
@@ -64,16 +76,43 @@ def lay_out(every: list[Row], options: Reading, source: str) -> Layout:
     skip = header.end if header else body[0].line - 1
     if header is None and body[0] is rows[0] and len(survey.numeric) == min(survey.width, 500):
         skip = every[0].line - 1  # among numbers alone, separators alone are a row with no values
-    if body and header and survey.is_units(body[0]):
-        if options.units_row is None:
-            raise InputError(
-                f"{source}, line {body[0].line}: {survey.quote(body[0])} is not a number. "
-                f"If this is a row of units, set {reading_key('units_row')} to true. "
-                f"If it is the real header, set {reading_key('skip')} to {body[0].line - 1}."
-            )
-        skip = body[0].end if options.units_row else skip
+    survey.check_one_table(body)
+    worded = list(takewhile(survey.is_units, body)) if header else []
+    above = [row for row in rows if header and row.end == header.line - 1 and not row.is_comment]
+    if header and worded and options.units_row is None and (both := _two_rows(header, worded[0])):
+        header, skip, worded = both, both.end, worded[1:]
+    elif header and above:
+        header = _two_rows(above[0], header, lower_names=True) or header
+    if worded and options.units_row is None:
+        lines = f"lines {worded[0].line} to {worded[-1].end} are" if worded[1:] else "this is"
+        raise InputError(
+            f"{source}, line {worded[0].line}: {survey.quote(worded[0])} is not a number. "
+            f"If {lines} units or other notes on the columns, set {reading_key('units_row')} to "
+            f"true. If it is the real header, set {reading_key('skip')} to {worded[0].line - 1}."
+        )
+    if worded and options.units_row:
+        skip = worded[-1].end
     decimal = options.decimal or _decimal(body, survey.numeric, options, source)
-    return Layout(decimal, skip, survey.names(header), bool(header or options.names))
+    named = bool(header or options.names)
+    return Layout(decimal, skip, survey.names(header), named, options.thousands)
+
+
+def _two_rows(upper: Row, lower: Row, *, lower_names: bool = False) -> Row | None:
+    """Join two rows as one header, if the one that names the columns repeats a name and they don't.
+
+    For example, `Sepal,,Petal,` above `length,width,length,width` gives `Sepal length` and so on.
+    """
+    own = lower.cells if lower_names else upper.cells
+    repeated = {name for name, count in Counter(own).items() if name and count > 1}
+    if not repeated:
+        return None
+    names, group = [], ""
+    for top, bottom in zip_longest(upper.cells, lower.cells, fillvalue=""):
+        group = top or group  # A merged cell has its text in its first column.
+        name = bottom if lower_names else top
+        names.append(f"{group} {bottom}".strip() if name in repeated else name or top or bottom)
+    filled = list(filter(None, names))
+    return Row(upper.line, lower.end, names) if len(set(filled)) == len(filled) else None
 
 
 def usual_width(rows: list[Row]) -> int:
@@ -92,6 +131,10 @@ class _Survey:
         self.rows, self.options, self.source = rows, options, source
         self.missing = set(missing_words(options))
         plain = [row for row in rows if not row.is_comment] or rows
+        # Footnotes fill few cells, and must not be taken for the table above them.
+        filled = [len(row.cells) - row.cells.count("") for row in plain]
+        usual = sorted(filled)[len(filled) // 2]
+        plain = plain[: max(at for at, count in enumerate(filled) if 2 * count >= usual) + 1]
         counted = [row for row in plain[-30:] if any(map(is_number_like, row.cells))]
         self.width = usual_width(counted * 2 + plain[-30:])
         late = [row.cells for row in counted if len(row.cells) == self.width]
@@ -175,6 +218,16 @@ class _Survey:
             return None
         return self._misfit(self._uncommented(above[-1]))
 
+    def check_one_table(self, body: list[Row]) -> None:
+        """Refuse a few rows of data above a gap and another header, which has most of the rows."""
+        for before, row in pairwise(body[: len(body) // 2]):
+            if row.line > before.end + 1 and self.is_units(row) and self._is_full(row):
+                raise InputError(
+                    f"{self.source}, line {row.line}: {self.quote(row)} is not a number. If the "
+                    f"table starts here, set {reading_key('skip')} to {row.line - 1}; otherwise "
+                    f"mend the line, or list the word under {reading_key('missing')}."
+                )
+
     def _has_words(self, row: Row) -> bool:
         return bool(self.options.header or row.is_comment or self._census(row)[1])
 
@@ -247,7 +300,8 @@ class _Survey:
         raise InputError(
             f"{self.source}, line {row.line}: the header names {count} columns, but the rows have "
             f"{width}. Mend it, or list every column under {reading_key('names')}. If the line "
-            "is a title, set 'input.header: false'; if rows are split wrongly, input.separator."
+            f"is a title, set {reading_key('skip')} to {row.end}; if rows are split wrongly, "
+            "input.separator."
         )
 
     def _first_column_names_rows(self) -> bool:
@@ -324,11 +378,11 @@ def _decimal(rows: list[Row], numeric: list[int], options: Reading, source: str)
     cells = [row.cells[at] for row in rows for at in numeric if at < len(row.cells)]
 
     def shown(mark: str) -> int:
-        fraction = re.compile(rf"[-+\d.,' ]*\d\{mark}\d+([eE][-+]?\d+)?")
+        fraction = re.compile(rf"[-+\d.,' \xa0\u202f]*\d\{mark}\d+([eE][-+]?\d+)?")
         grouped = re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+")
         return sum(
-            bool(mark in cell and fraction.fullmatch(cell) and not grouped.fullmatch(cell))
-            for cell in cells
+            bool(fraction.fullmatch(cell) and not grouped.fullmatch(cell))
+            for cell in map(without_currency, filter(lambda cell: mark in cell, cells))
         )
 
     if "," not in "".join(cells):

@@ -18,7 +18,7 @@ import pyarrow.csv
 from somcli.config.schema import Reading
 from somcli.core.arrays import dense
 from somcli.core.mpi import Share
-from somcli.errors import InputError
+from somcli.errors import InputError, reading_key
 from somcli.io import cells, totals
 from somcli.io.charsets import is_garbled, wrong_encoding
 from somcli.io.dialect import SPACES, OpenQuote, rows_of, sniff, undoubled
@@ -239,8 +239,18 @@ class TextTable(Table):
                 raise InputError(
                     f"{self.source}, line {lines.first_line() + row.line - 1}: {len(row.cells)} "
                     f"cells, where the other rows have {width}. Mend or remove this line, which "
-                    f"starts {self._separator.join(row.cells)[:60]!r}."
+                    f"starts {self._separator.join(row.cells)[:60]!r}.{self._skipping(lines)}"
                 )
+
+    def _skipping(self, lines: Lines) -> str:
+        """Advise on lines above the first row, where the file has no header that would go too."""
+        first = next((row for row in self._split(lines) if len(row.cells) == len(self.names)), None)
+        if not (lines.is_first and first and first.line > 1) or (
+            self.named and not self._options.names
+        ):
+            return ""
+        skip = lines.first_line() + first.line - 2
+        return f" If the rows start at line {skip + 1}, set {reading_key('skip')} to {skip}."
 
     def _split(self, lines: Lines, *, strict: bool = False) -> Iterator[Row]:
         """`strict` refuses a quote that is never closed, as it would swallow the rows after it."""

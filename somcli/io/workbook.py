@@ -30,7 +30,10 @@ def open_table(path: str, options: Reading) -> Table:
     filled = [(line, row) for line, row in filled if line > layout.skip]
     if len(set(layout.names)) < len(layout.names):
         twice = next(name for name in layout.names if layout.names.count(name) > 1)
-        raise InputError(f"{path}: two columns are called {twice!r}. Rename one.")
+        raise InputError(
+            f"{path}: two columns are called {twice!r}. Rename one, or list every column under "
+            f"{reading_key('names')}."
+        )
     cells = list(zip(*(row for _, row in filled), strict=True)) or [()] * len(layout.names)
     columns = [_column(column, layout.decimal) for column in cells]
     if filled and options.totals_row is not False and _ends_in_totals(filled, columns):

@@ -110,6 +110,7 @@ def test_calendars():
         ({"t": ["9:05", "1:30 PM", "12:10 am"]}, 't < "12:00" and hour(t) < 10', 2),
         ({"t": ["01/01/2024", "02/02/2024"]}, "month(t) == 2", 1),
         ({"t": [None, None]}, 't > "2024-01" or missing(month(t))', 2),
+        ({"version": ["1.2.10", "2.1.10", "1.2.3"]}, 'version == "1.2.10"', 1),
         ({"s": ["ant", "cow"], "u": ["bee", "bee"]}, 's < u and s < "b"', 1),
         ({"s": ["wild type", "mutant", None]}, '"type" not in s', 1),
         ({"x": [10, 8, 2]}, 'x > "9"', 1),

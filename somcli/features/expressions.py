@@ -141,6 +141,9 @@ def _compare_times(test: Any, a: DateColumn, b: DateColumn, otherwise: Any) -> A
     is_ordered = test not in (pc.equal, pc.not_equal)
     if not (any if is_ordered else all)((a.spellings, b.spellings)):
         return otherwise
+    if not is_ordered and (shared := [each for each in a.spellings if each in b.spellings]):
+        # Cells that are spelled alike are equal or not, whichever number is the day.
+        a, b = (side._replace(spellings=shared[:1]) for side in (a, b))
     first, second = (_from_a_year(side).dates(allow_words=not is_ordered) for side in (a, b))
     if a.spellings and b.spellings and a.has("year") != b.has("year"):
         raise InputError("A date is compared with a time of day. Give both a day, or use hour().")

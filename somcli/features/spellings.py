@@ -57,7 +57,7 @@ _CLEAR = (
         r"(?:\.0+)?",
         _CLOCK,
     ),
-    Spelling("", _CLOCK),
+    Spelling("", _CLOCK.replace(r"<minute>\d\d?", r"<minute>\d\d")),  # A ratio such as 1:5 is none.
 )
 # A cell such as 01/02/03 fits all of these.
 _RIVALS = (

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from somcli.api.training import suggest_config, train, train_to_file
     from somcli.core.mpi import MpiCommunicator
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 # The estimators are left out, as `import *` must work without scikit-learn.
 __all__ = [
     "InputError",

@@ -2,6 +2,7 @@ import numpy as np
 
 import somcli
 
+NO_FOLDS = {"anomaly": {"distance": 1e30}}  # saves ten trainings where no alarm is tested
 METRICS = ["euclidean", "manhattan", "chebyshev", "cosine", "correlation"]
 LATTICES = {
     "line": {"topology": "line", "size": 37},
@@ -23,7 +24,8 @@ def as_rows(values):
 def trained(rows, grid=None, source=None, **training):
     """Unscaled, on every column."""
     source = {"scale": "none", "columns": "*", **(source or {})}
-    return somcli.train(rows, {"input": source, "map": grid or {}, "training": training})
+    config = {"input": source, "map": grid or {}, "training": training}
+    return somcli.train(rows, config | NO_FOLDS)
 
 
 def with_nodes(nodes, rows=None, topology="line", **training):
@@ -43,7 +45,7 @@ def blobs(rng, rows=300, features=4, centres=5, gaps=0.0):
 def values_read(data, **source):
     """The features' names and values, as training reads them."""
     config = {"input": source, "map": {"size": [1, 1]}, "training": {"epochs": 1}}
-    model = somcli.train(data, config)
+    model = somcli.train(data, config | NO_FOLDS)
     return model.features, model.map(data, filled=True).filled
 
 

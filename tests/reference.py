@@ -148,3 +148,16 @@ def local_answers(rows, new, weights, values, ridge):
         parts = [s * np.r_[1, filled - weights[node]] @ fits[node] for node, s in shares.items()]
         answers.append(sum(parts))
     return np.array(answers)
+
+
+def soft_scaled(rows):
+    """Winsorized z-scores, which go on as 4 + ln(z - 3) beyond 4."""
+    columns = []
+    for column in rows.T:
+        present = column[~np.isnan(column)]
+        median = np.quantile(present, 0.5, method="lower")
+        reach = 4 * np.quantile(np.abs(present - median)[present != median], 0.9, method="lower")
+        clipped = present.clip(median - reach, median + reach)
+        z = (column - clipped.mean()) / clipped.std()
+        columns.append([np.sign(x) * (4 + np.log(abs(x) - 3)) if abs(x) > 4 else x for x in z])
+    return np.transpose(columns)

@@ -1,23 +1,21 @@
-"""The alarm's promise on new rows, and scaling that survives real columns."""
+"""The alarm's promise on new rows."""
 
 import json
 
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 from scipy.signal import lfilter
 from sklearn import datasets
-from sklearn.metrics import adjusted_rand_score
 
 import somcli
 from somcli.errors import InputError
 
 
-def mean_alarm_rate(make, rows, seeds=8):
+def mean_alarm_rate(make, rows, config=None, seeds=8):
     rates = []
     for rng in map(np.random.default_rng, range(seeds)):
-        rates.append(somcli.train(make(rng, rows)).map(make(rng, 4000)).anomaly.mean())
+        rates.append(somcli.train(make(rng, rows), config).map(make(rng, 4000)).anomaly.mean())
     return np.mean(rates)
 
 
@@ -39,11 +37,65 @@ def test_and_one_in_a_hundred_incomplete_rows(share, rng):
     assert 0.004 < found.anomaly[(found.missing > 0) & (found.missing < 6)].mean() < 0.02
 
 
+def drifting(rng, rows):
+    return pd.DataFrame(
+        lfilter([1], [1, -0.95], rng.normal(size=(rows + 100, 6)), axis=0)[100:]
+    ).add_prefix("s")
+
+
 def test_and_one_in_a_hundred_rows_of_a_log():
     def log(rng, rows):
-        return lfilter([1], [1, -0.95], rng.normal(size=(rows + 100, 6)), axis=0)[100:]
+        return drifting(rng, rows).assign(when=pd.date_range("2024", periods=rows, freq="h"))
 
-    assert 0.003 < mean_alarm_rate(log, 1500) < 0.025
+    assert 0.004 < mean_alarm_rate(log, 1500, seeds=4) < 0.02
+
+
+def test_only_a_time_or_dates_make_a_series(rng, shell):
+    def threshold(data, **source):
+        return somcli.train(data, {"input": source}).anomaly_threshold
+
+    rows, days = drifting(rng, 600), pd.date_range("2024", periods=600)
+    series, plain = (
+        threshold(rows.assign(depth=np.arange(600.0) + 5), time="depth"),
+        threshold(rows),
+    )
+    assert series > 1.3 * plain
+    rows.assign(day=days.strftime("%d/%m/%Y")).to_csv("log.csv", index=False)
+    assert threshold("log.csv") == pytest.approx(series, rel=0.03)
+    assert threshold(rows.assign(born=rng.permutation(days))) == plain
+    shuffled = rows.assign(day=days.strftime("%m/%d/%Y")).sample(frac=1, random_state=0)
+    assert threshold(shuffled, time="day") == pytest.approx(series, rel=0.03)
+    with pytest.raises(InputError, match=r"input\.time: 'soon' is no date"):
+        threshold(rows.assign(day="soon"), time="day")
+
+
+def test_and_one_in_a_hundred_rows_of_a_new_group():
+    def wells(rng, rows):
+        well = np.arange(rows) % (rows // 10)
+        values = rng.normal(size=(rows // 10, 8))[well] + rng.normal(0, 0.1, (rows, 8))
+        return pd.DataFrame(values).add_prefix("s").assign(well=well)
+
+    assert mean_alarm_rate(wells, 1500, {"input": {"exclude": "well"}}, 1) > 0.5
+    assert 0.003 < mean_alarm_rate(wells, 1500, {"input": {"group": "well"}}, 4) < 0.03
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda rng, rows: rng.poisson(3, (rows, 3)),
+        lambda rng, rows: rng.normal(9, 1, (rows, 4)) * (rng.random((rows, 1)) < 0.6),
+        lambda rng, rows: rng.lognormal(size=(rows, 6)),
+    ],
+    ids=["counts", "often idle", "long tails"],
+)
+def test_the_promise_holds_with_ties_and_tails(make):
+    assert 0.005 < mean_alarm_rate(make, 2000, seeds=3) < 0.02
+
+
+def test_large_data_needs_no_second_map(rng, monkeypatch):
+    monkeypatch.delattr("somcli.training.folds.Folds.map_without")
+    model = somcli.train(rng.normal(size=(30_000, 12)), {"map": {"size": [40, 40]}})
+    assert 0.006 < model.map(rng.normal(size=(20_000, 12))).anomaly.mean() < 0.015
 
 
 def test_rows_sorted_by_class_are_no_log():
@@ -79,94 +131,6 @@ def test_a_file_unlike_the_training_data_is_named(shell, rng):
         assert "other.csv as a whole is unlike" in said
         assert "same.csv as" not in said
     assert json.loads(shell("score", "other.csv", "--json").stdout)["anomaly_share"] > 0.5
-
-
-@pytest.mark.parametrize("training", [{}, {"epochs": 10}, {"algorithm": "online"}])
-@pytest.mark.parametrize("wild", [[9999], [1e20, -3e4, 5e7], [1e300] * 3])
-def test_wild_cells_neither_flatten_nor_drag_and_are_flagged(wild, training):
-    rows, truth = datasets.make_blobs(600, centers=[[0, 0], [10, 0], [20, 0]], random_state=0)
-    rows[: len(wild), 0] = wild
-    model = somcli.train(rows, {"training": training})
-    found = model.map(rows, culprit=True)
-    assert np.abs(model.weights).max() < 25
-    assert adjusted_rand_score(truth, model.cluster().ravel()[found.node]) > 0.97
-    assert found.anomaly[: len(wild)].all()
-    assert set(found.culprit[: len(wild)]) == {"c1"}
-    assert np.array_equal(np.bincount(found.node, minlength=model.hits.size), model.hits.ravel())
-
-
-def test_a_row_of_nothing_but_wild_cells_keeps_a_node(rng):
-    values = np.append(rng.normal(size=200), 1e12)
-    found = somcli.train(values).map(values)
-    assert found.node[-1] == found.node[values[:-1].argmax()]
-    assert found.anomaly[-1]
-
-
-def test_clean_columns_get_z_scores_and_zscore_stays_the_textbooks(rng):
-    rows = rng.lognormal(size=(2000, 4)) * [1, 10, 100, 1e4]
-    textbook = {"input": {"scale": "zscore"}}
-    assert np.array_equal(somcli.train(rows).weights, somcli.train(rows, textbook).weights)
-    rows[0, 0] = 1e9
-    assert somcli.train(rows, textbook).weights[..., 0].max() > 1e7
-
-
-def test_features_in_one_unit_share_a_scale(rng):
-    vector = rng.normal(size=(500, 3)) * [1, 10, 100]
-    model = somcli.train({"v": vector, "x": rng.normal(size=500)})
-    middle = {"v": np.array([[0, 0, 0.0], [30, 0, 0]]), "x": [0, 0]}
-    assert not model.map(middle).anomaly.any()
-    assert somcli.train(vector).map(middle["v"]).anomaly[1]
-
-
-@pytest.mark.parametrize(("code", "share"), [(-200, 0.05), (-200, 0.9), (99, 0.01), (-999.9, 0.2)])
-def test_a_code_for_missing_is_refused_until_it_is_settled(code, share, shell, rng):
-    frame = pd.DataFrame({"a": rng.normal(20, 3, 3000).round(2), "b": rng.normal(size=3000)})
-    frame.loc[rng.random(3000) < share, "a"] = code
-    frame.to_csv("data.csv", index=False)
-    message = shell.refusal("train", shell.config("data.csv"))
-    assert all(words in message for words in (f"{code} in 'a'", "input.missing"))
-    for missing, is_kept in ([code], False), ([], True):
-        model = somcli.train("data.csv", {"input": {"missing": missing}})
-        assert (np.abs(model.weights[..., 0] - 20).max() > 30) == is_kept
-    assert yaml.safe_load(somcli.suggest_config("data.csv"))["input"]["missing"] == [code]
-    with pytest.raises(InputError, match=str(code)):
-        somcli.train(frame.to_numpy(np.float32))
-
-
-@pytest.mark.parametrize("step", [{"derive": {"d": "a - b"}, "columns": "d"}, {"window": {}}])
-def test_a_code_is_found_before_arithmetic_hides_it(step, rng):
-    table = {
-        "a": np.where(rng.random(900) < 0.03, 99, rng.normal(22, 1, 900)),
-        "b": rng.random(900),
-    }
-    with pytest.raises(InputError, match="99 in 'a'"):
-        somcli.train(table, {"input": step})
-
-
-def test_zeros_and_two_valued_columns_are_values(rng):
-    flags = rng.random(1000) < 0.02
-    table = {"a": np.where(rng.random(1000) < 0.3, 0, rng.normal(500, 5, 1000)), "b": flags * 999}
-    table["steps"] = np.where(flags, 77, rng.normal(76, 0.01, 1000))
-    table["scaled"] = np.where(flags, -0.174, rng.normal(5, 0.3, 1000))
-    assert somcli.train(table).map(table).anomaly.mean() < 0.06
-
-
-def test_init_proposes_and_its_config_trains(shell, rng):
-    table = {"stamp": 1.7e9 + 60 * np.arange(400), "income": rng.lognormal(9, 1.2, 400)}
-    table |= {"region": rng.integers(1, 6, 400), "rating": rng.integers(1, 6, 400)}
-    table |= {"claims": rng.lognormal(3, 1.5, 400) * (rng.random(400) < 0.7)}
-    pd.DataFrame(table).to_csv("data.csv", index=False)
-    text = shell("init", "data.csv").stdout
-    given = yaml.safe_load(text)["input"]
-    assert (given["log"], given["categorical"], list(given["arcsinh"])) == (
-        ["income"],
-        ["region"],
-        ["claims"],
-    )
-    assert "stamp" not in given["columns"]
-    assert "# categorical: [region, rating]" in text
-    shell("train", shell.write("config.yaml", text))
-    assert "region=3" in somcli.load("som.h5").features
 
 
 def test_the_promise_holds_for_each_count_of_gaps(rng):

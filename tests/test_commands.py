@@ -109,7 +109,7 @@ def test_the_model_file(grid, shell, data):
     shell.model(data, map=LATTICES[grid], training={"epochs": 5})
     shape = tuple(np.atleast_1d(LATTICES[grid]["size"]))
     with h5py.File("som.h5") as file:
-        assert (file.attrs["format"], file.attrs["format_version"]) == ("somcli", 2)
+        assert (file.attrs["format"], file.attrs["format_version"]) == ("somcli", 3)
         assert (file["weights"].shape, file["weights"].dtype) == ((*shape, 2), float)
         assert file["hits"].shape == file["umatrix"].shape == shape
         assert file["positions"].shape == (np.prod(shape), 3 if grid == "sphere" else 2)

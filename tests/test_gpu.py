@@ -228,7 +228,7 @@ def test_the_commands(gpu, shell, rng):
 @needs_triton
 def test_the_kernels_compile_and_round_as_the_cpu_does(pretended, brief, rng, monkeypatch):
     """The interpreter is laxer than the compiler, and knows nothing of its approximations."""
-    monkeypatch.setattr("somcli.training.effort._LEAST_EPOCHS", 1)
+    monkeypatch.setattr("somcli.training.effort.LEAST_EPOCHS", 1)
     monkeypatch.setattr("somcli.training.effort._VISITS_A_ROW", 1)
     for metric in "cosine", "euclidean":
         config = {"map": {"size": [2, 2]}, "training": {"metric": metric}}

@@ -49,8 +49,10 @@ def test_the_key_covers_numba_and_the_interpreter():
 def test_the_numpy_definitions_agree_with_the_compiled_code(rng):
     values, offset, factor = blobs(rng, 3, 21, gaps=0.1), rng.random(21), rng.random(21)
     compiled, plain = np.empty((2, 3, 21), np.float32)
-    rows.standardize(values, offset, factor, compiled)
-    rows.standardize.function(values, offset, factor, plain)
+    knee, beyond = np.full(21, 2.0), np.zeros((2, 63), np.int64)
+    count = rows.standardize(values, offset, factor, knee, compiled, beyond[0])
+    assert rows.standardize.function(values, offset, factor, knee, plain, beyond[1]) == count > 0
+    np.testing.assert_array_equal(*beyond)
     np.testing.assert_array_equal(compiled, plain)
     assert distance.count_present(plain[0]) == distance.count_present.function(plain[0]) < 21
 

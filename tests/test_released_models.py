@@ -31,9 +31,20 @@ def test_a_released_model_answers_as_it_did_and_is_saved_whole(name, shell):
     then = pd.read_csv(FOLDER / f"{name}.csv")
     for path in FOLDER / f"{name}.h5", "again.h5":
         somcli.load(path).map_to_file(data_of(name), "now.csv", extras=["second"])
-        pd.testing.assert_frame_equal(pd.read_csv("now.csv")[then.columns], then, rtol=1e-12)
+        now, is_wild = pd.read_csv("now.csv")[then.columns], then.distance > 1e15
+        pd.testing.assert_frame_equal(now[~is_wild], then[~is_wild], rtol=1e-12)
+        assert now.anomaly[is_wild].all()
     with h5py.File(FOLDER / f"{name}.h5") as old, h5py.File("again.h5") as new:
         paths = []
         old.visit(paths.append)
-        for path in (path for path in paths if isinstance(old[path], h5py.Dataset)):
+        kept = set(paths) - {"scaling/usual", "scaling/end"}  # which became the knees
+        for path in (path for path in kept if isinstance(old[path], h5py.Dataset)):
             np.testing.assert_array_equal(new[path][...], old[path][...], path)
+
+
+def test_a_model_of_format_version_2_goes_on_learning(shell):
+    model, data = somcli.load(FOLDER / "version2.h5"), data_of("version2")
+    model.update(data).save("newer.h5")
+    before, after = model.score(data), somcli.load("newer.h5").score(data)
+    assert after["accuracy"] >= before["accuracy"] - 0.01
+    assert all(after["rmse"][name] < 1.02 * error for name, error in before["rmse"].items())

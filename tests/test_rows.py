@@ -162,7 +162,10 @@ def test_a_workbook_with_merges_errors_a_title_and_a_hidden_sheet(shell):
 def test_som_pak_names_weights_and_fixed_rows(shell):
     path = shell.write("a.dat", "2\n#n wet dry\n0 x low weight=3\n8 1 #5\n")
     model = somcli.train(path, {"map": {"size": [1, 1]}, "input": {"label": "label"}})
-    assert (model.features, model.weights.ravel().tolist()) == (["wet", "dry"], [2, 1])
+    assert (model.features, model.weights.ravel().tolist()) == (
+        ["wet", "dry"],
+        pytest.approx([2, 1]),
+    )
     assert model.labels.classes == ["#5", "low"]
     with pytest.raises(InputError, match=r"line 3.*fixed="):
         somcli.train(shell.write("b.dat", "1\n1\n2 fixed=1,1\n"))

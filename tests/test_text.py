@@ -107,7 +107,9 @@ def test_a_header_with_numbers(header, shell):
 def test_missing_values(word, shell):
     path = shell.write("data.csv", CLEAN.replace("2.25", word))
     model = somcli.train(path, {"input": {"missing": [-200, "n.d."]}})
-    assert model._data.pipeline.offset[0] == pytest.approx(np.mean([1.5, 0.5, 7, 3.5, -1.25]))
+    assert model._data.pipeline.scaling.offset[0] == pytest.approx(
+        np.mean([1.5, 0.5, 7, 3.5, -1.25])
+    )
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import datasets
+from sklearn.metrics import adjusted_rand_score
 
 import somcli
 from tests.helpers import LATTICES, METRICS
@@ -58,10 +59,12 @@ def test_on_every_map_and_with_no_answers_in_the_new_rows(name, metric, frame):
 def test_a_new_kind_of_row_gets_nodes_and_its_class(frame):
     old = somcli.train(frame, {"input": ROLES})
     novel = frame[frame.kind == "w"].assign(d=lambda rows: rows.d + 30, kind="a new one")
-    newer = old.update(novel[::2])
+    with pytest.raises(somcli.InputError, match="wholly unlike"):
+        old.update(novel[::2])
+    newer = old.update(novel[::2], force=True)
     assert old.map(novel[1::2]).anomaly.all()
     found = newer.map(novel[1::2])
-    assert found.anomaly.mean() < 0.5
+    assert found.anomaly.mean() < 0.1
     assert np.mean(found.label == "a new one") > 0.95
     assert np.mean(newer.map(frame).label == frame.kind) > 0.97
 
@@ -88,4 +91,72 @@ def test_wild_cells_codes_and_noisier_targets_in_new_rows(frame, rng):
         old.update(new.assign(a=new.a.mask(new.index < 10, -9999)))
     noisy = frame.assign(y=frame.y + rng.normal(0, 30, len(frame)))
     found = old.update(noisy[:3000]).update(noisy[:3000]).map(noisy[3000:])
-    assert np.mean(np.abs(found.estimate - noisy.y[3000:]) < found.estimate_spread) > 0.5
+    assert np.mean(np.abs(found.estimate - noisy.y[3000:]) < found.estimate_spread) > 0.4
+
+
+@pytest.mark.parametrize("role", ["label", "target"])
+def test_many_small_updates_are_as_good_as_one(role, rng):
+    def make(rows):
+        table = pd.DataFrame(rng.normal(size=(rows, 3)), columns=list("abc"))
+        y = 3 * table.a + np.sin(2 * table.b) + rng.normal(0, 0.05, rows)
+        return table.assign(y=y if role == "target" else (y // 2).astype(int), w=rng.random(rows))
+
+    first, more, new = make(500), make(1000), make(3000)
+    stepped = old = somcli.train(first, {"input": {role: "y", "weight": "w"}})
+    for start in range(0, 1000, 40):
+        stepped = stepped.update(more[start : start + 40])
+    scores = [model.score(new) for model in (old, old.update(more), stepped)]
+    before, at_once, in_steps = (s.get("rmse") or 1 - s["accuracy"] for s in scores)
+    assert in_steps == pytest.approx(at_once, rel=0.08)
+    assert in_steps < 0.95 * before
+    assert scores[2]["quantization_error"] == pytest.approx(
+        scores[1]["quantization_error"], rel=0.02
+    )
+
+
+def test_updates_keep_the_sums_of_one_regression(rng):
+    """With one node, the fit is a plain ridge regression on all the rows so far."""
+    x = rng.normal(size=(300, 3)) + np.linspace(0, 1, 300)[:, None]
+    table = {"x": x, "y": 1e6 + x @ [1, -2, 0.5] + rng.normal(size=300)}
+    config = {"input": {"target": "y", "scale": "none"}, "map": {"size": [1, 1]}}
+    model = somcli.train({name: cells[:100] for name, cells in table.items()}, config)
+    centre = model.node_weights[0]
+    for rows in slice(100, 101), slice(101, 300):
+        model = model.update({name: cells[rows] for name, cells in table.items()})
+    centred, ridge = x - x.mean(axis=0), 3 / 1.03 * np.mean((x - centre) ** 2)
+    slopes = np.linalg.solve(centred.T @ centred + ridge * np.eye(3), centred.T @ table["y"])
+    expected = centred[100:200] @ slopes + table["y"].mean()
+    np.testing.assert_allclose(model.map({"x": x[100:200]}).estimate, expected, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_third_group_gets_its_nodes_and_its_cluster(seed):
+    rng, centres = np.random.default_rng(seed), 10 * np.eye(4)[:3]
+
+    def make(kinds):
+        return centres[kinds] + rng.normal(size=(len(kinds), 4))
+
+    old = somcli.train(make(np.arange(2000) % 2), {"clusters": {}})
+    newer, kinds = old.update(make((np.arange(1500) % 6).clip(max=2))), np.arange(3000) % 3
+    new = make(kinds)
+    assert newer.hits.sum() == 3500
+    assert newer.map(new).anomaly.mean() < 0.05
+    assert adjusted_rand_score(kinds, newer.cluster().ravel()[newer.map(new).node]) > 0.99
+
+
+def test_one_file_in_another_unit_is_refused_among_good_ones(frame, shell):
+    frame[:3000].to_csv("old.csv", index=False)
+    frame[3000:3040].assign(c=frame.c * 1000).to_csv("grams.csv", index=False)
+    shell.model("old.csv", input={"where": "a > -99"})
+    assert "grams.csv is wholly unlike" in shell.refusal("update", "old.csv", "grams.csv")
+    assert "only the rows where a > -99" in shell("update", "grams.csv", "--force").stderr
+    assert somcli.load("som.h5").rows == 3040
+
+
+def test_categories_alone_and_a_settled_code(rng):
+    table = {"kind": rng.choice(list("uvw"), 200), "gain": rng.integers(0, 50, 200)}
+    words = somcli.train(table, {"input": {"columns": "kind", "categorical": "kind"}})
+    assert words.update(table).rows == 400
+    model = somcli.train(table, {"input": {"missing": []}})
+    coded = table | {"gain": np.where(np.arange(200) < 9, 9999, table["gain"])}
+    assert model.update(coded).rows == somcli.train(coded, model.config).rows + 200

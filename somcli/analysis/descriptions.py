@@ -5,13 +5,13 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from somcli.analysis.mapper import Found, Mapper
+from somcli.analysis.mapper import Found, Mapper, checked_weights
 from somcli.analysis.nodes import at_nodes, no_clusters
 from somcli.analysis.opening import having
 from somcli.analysis.sampling import EvenSample
 from somcli.analysis.sources import Source
 from somcli.core import limits
-from somcli.core.arrays import Array, dense, positions
+from somcli.core.arrays import Array, dense, positions, weighted_median
 from somcli.errors import InputError, option, printable
 from somcli.features.categories import Coded, coded, in_natural_order
 from somcli.features.matching import Match
@@ -22,6 +22,7 @@ from somcli.model.data import MapData
 _MOST_VALUES, _MOST_ROWS = 2**24, 400_000  # past these, the figures come from an even sample
 _MOST_KINDS, _MOST_CODES = 50, 4  # distinct values of a column of text, and of numbers, as classes
 _NOTABLE = 0.15  # how far from one half the share of other rows that lie below must be
+_TIED = 0.05  # of the rows; a median that so many share, as in ratings, moves only in steps
 _NUMBERS_SAID, _CATEGORIES_SAID = 3, 2
 
 
@@ -33,7 +34,9 @@ class Group(TypedDict):
     rows: int
     share: float
     text: str
-    numbers: list[dict[str, Any]]  # column, median, overall, ratio and above
+    numbers: list[
+        dict[str, Any]
+    ]  # column, median, overall, ratio, mean, overall_mean, is_tied, above
     categories: list[dict[str, Any]]  # column, value, share and overall
 
 
@@ -54,14 +57,18 @@ class _Collector:
         self.kinds: list[dict[str, int]] = []
         self._sample: EvenSample | None = None
         self._is_settled = False
-        self.counts = np.zeros(0, int)
+        self._weight: list[str] = []  # the column of row weights, if the data has the model's
+        self.counts, self.weights = np.zeros(0, int), np.zeros(0)
 
     def wanted(self, match: Match) -> tuple[Sequence[int], Sequence[int]]:
         table = match.table
         by = [match.require(self._by, option("by"))] if self._by else []
         if not self._is_settled:
+            weight = self._model.config.input.weight
+            self._weight = [weight] if weight and match.find(weight) is not None else []
             skipped = {
                 *match.numeric,
+                *map(match.find, self._weight),
                 *by,
                 table.row_id,
                 match.find(self._model.config.input.id or ""),
@@ -75,23 +82,26 @@ class _Collector:
             is_matrix = table.field or table.sparse
             numeric = [at for at in free if not (is_matrix or reason_to_leave_out(table, at))]
             numeric = [at for at in numeric if at not in match.categorical]
-            worded = (Kind.TEXT, Kind.FEW_WORDS, Kind.OTHER, Kind.ANNOTATION)
+            worded = (Kind.TEXT, Kind.FEW_WORDS, Kind.DATE, Kind.OTHER, Kind.ANNOTATION)
             texts = [at for at in free if table.kinds[at] in worded or at in match.categorical]
             self.numbers, self.texts = ([table.names[at] for at in p] for p in (numeric, texts))
             self.kinds, self._is_settled = [{} for _ in texts], True
         numbers, words = (
-            [match.require(n, "describe") for n in p] for p in (self.numbers, self.texts)
+            [match.require(n, "describe") for n in p]
+            for p in (self.numbers + self._weight, self.texts)
         )
         return numbers, words + by
 
-    def read(self, found: Found) -> tuple[Array, list[Coded]]:
+    def read(self, found: Found) -> tuple[Array, Array, list[Coded]]:
         texts = [coded(column, found.read.no_category) for column in found.read.texts]
         if not self._by and (clusters := self._model.clusters):
             names = list(map(str, range(clusters.of_node.max() + 1)))
             texts.append(Coded(at_nodes(clusters.of_node, found.nearest.node), names))
-        return np.hstack([dense(found.read.values), found.read.numbers]), texts
+        numbers, weights = np.split(found.read.numbers, [len(self.numbers)], axis=1)
+        weights = checked_weights(found, weights[:, 0]) if self._weight else np.ones(len(numbers))
+        return np.hstack([dense(found.read.values), numbers]), weights, texts
 
-    def add(self, values: Array, texts: list[Coded]) -> None:
+    def add(self, values: Array, weights: Array, texts: list[Coded]) -> None:
         for known, column in zip([*self.kinds, self.groups], texts, strict=True):
             for name in column.names if known is self.groups or len(known) <= _MOST_KINDS else ():
                 known.setdefault(name, len(known))
@@ -99,16 +109,21 @@ class _Collector:
         codes = np.stack(
             [c.among(k) for k, c in zip([*self.kinds, self.groups], texts, strict=True)], 1
         )
-        more = np.bincount(codes[:, -1] + 1, minlength=len(self.groups) + 1)[1:]
-        self.counts = np.pad(self.counts, (0, len(more) - len(self.counts))) + more
+        more = len(self.groups) - len(self.counts)
+        self.counts, self.weights = (
+            np.pad(so_far, (0, more))
+            + np.bincount(codes[:, -1] + 1, each, len(self.groups) + 1)[1:]
+            for so_far, each in ((self.counts, None), (self.weights, weights))
+        )
         most = min(_MOST_ROWS, _MOST_VALUES // (values.shape[1] + 1) + 2000)
         self._sample = self._sample or EvenSample(most)
-        self._sample.add(values, codes)
+        counted = np.flatnonzero((codes[:, -1] >= 0) & (weights > 0))
+        self._sample.add(values[counted], weights[counted], codes[counted])
 
-    def sample(self) -> tuple[Array, Array]:
+    def sample(self) -> tuple[Array, ...]:
+        """Gives the values, the weights and the codes of rows that have a group and a weight."""
         assert self._sample
-        values, codes = self._sample.arrays()
-        return values[codes[:, -1] >= 0], codes[codes[:, -1] >= 0]
+        return self._sample.arrays()
 
 
 def describe(model: MapData, sources: Iterable[Source], by: str | None) -> Description:
@@ -118,17 +133,17 @@ def describe(model: MapData, sources: Iterable[Source], by: str | None) -> Descr
     mapper = Mapper(model, width=len(model.features))
     for block in mapper.each(having(sources, by, option("by")), rows.read, rows.wanted):
         rows.add(*block)
-    if not rows.counts.any():
+    if not rows.weights.any():
         raise InputError(
             "The data has no row with a usable value, so there is nothing to describe."
         )
-    (values, codes), count = rows.sample(), len(rows.groups)
+    (values, weights, codes), count = rows.sample(), len(rows.groups)
     member = codes[:, -1]
     numbers: list[list[dict[str, Any]]] = [[] for _ in range(count)]
     categories: list[list[dict[str, Any]]] = [[] for _ in range(count)]
     for name, known, column in zip(rows.texts, rows.kinds, codes.T, strict=False):
         if len(known) <= _MOST_KINDS:
-            _add_categories(categories, name, list(known), column, member)
+            _add_categories(categories, name, list(known), column, member, weights)
     for name, column in zip(
         [*model.pipeline.columns.numeric, *rows.numbers], values.T, strict=True
     ):
@@ -138,9 +153,9 @@ def describe(model: MapData, sources: Iterable[Source], by: str | None) -> Descr
             continue
         if len(distinct) <= _MOST_CODES and not (distinct % 1).any():
             words = [f"{value:.0f}" for value in distinct]
-            _add_categories(categories, name, words, which, member[present])
+            _add_categories(categories, name, words, which, member[present], weights[present])
         else:
-            _add_numbers(numbers, name, distinct, which, member[present])
+            _add_numbers(numbers, name, distinct, which, member[present], weights[present])
 
     total, groups, places = int(rows.counts.sum()), [], positions(list(rows.groups))
     names = model.clusters.names if model.clusters and not by else None
@@ -150,7 +165,7 @@ def describe(model: MapData, sources: Iterable[Source], by: str | None) -> Descr
             group=key if by else int(key),
             name=names[int(key)] if names else None,
             rows=int(rows.counts[at]),
-            share=int(rows.counts[at]) / total,
+            share=float(rows.weights[at] / rows.weights.sum()),
             text="",
             numbers=sorted(numbers[at], key=lambda found: -abs(found["above"] - 0.5)),
             categories=sorted(categories[at], key=lambda found: found["overall"] - found["share"]),
@@ -161,13 +176,20 @@ def describe(model: MapData, sources: Iterable[Source], by: str | None) -> Descr
 
 
 def _add_categories(
-    found: list[list[dict[str, Any]]], name: str, words: list[str], codes: Array, member: Array
+    found: list[list[dict[str, Any]]],
+    name: str,
+    words: list[str],
+    codes: Array,
+    member: Array,
+    weights: Array,
 ) -> None:
     known, shape = codes >= 0, (len(found), len(words))
-    table = np.bincount(member[known] * shape[1] + codes[known], minlength=shape[0] * shape[1])
+    table = np.bincount(
+        member[known] * shape[1] + codes[known], weights[known], shape[0] * shape[1]
+    )
     table = table.reshape(shape)
-    shares = table / np.maximum(table.sum(axis=1, keepdims=True), 1)
-    overall = table.sum(axis=0) / max(table.sum(), 1)
+    shares = table / np.maximum(table.sum(axis=1, keepdims=True), 1e-300)
+    overall = table.sum(axis=0) / max(table.sum(), 1e-300)
     for group, at in enumerate((shares - overall).argmax(axis=1) if words else ()):
         if shares[group, at] - overall[at] > min(_NOTABLE, 0.75 * (1 - overall[at]) + 1e-9):
             figures = {"share": float(shares[group, at]), "overall": float(overall[at])}
@@ -175,26 +197,46 @@ def _add_categories(
 
 
 def _add_numbers(
-    found: list[list[dict[str, Any]]], name: str, distinct: Array, which: Array, member: Array
+    found: list[list[dict[str, Any]]],
+    name: str,
+    distinct: Array,
+    which: Array,
+    member: Array,
+    weights: Array,
 ) -> None:
-    """`above` is the chance that one of a group's rows lies above one of the other rows."""
-    times, sizes = np.bincount(which), np.bincount(member, minlength=len(found))
-    ranks = (np.cumsum(times) - times / 2)[which]
-    others = np.maximum(len(which) - sizes, 1)
-    above = (np.bincount(member, ranks, len(found)) / np.maximum(sizes, 1) - sizes / 2) / others
-    overall = float(np.median(distinct[which]))
-    for group in np.flatnonzero(
-        (np.abs(above - 0.5) > _NOTABLE) & (sizes > 0) & (sizes < len(which))
-    ):
-        median = float(np.median(distinct[which[member == group]]))
-        ratio = median / overall if distinct[0] >= 0 and overall > 0 else None
-        figures = {
-            "median": median,
-            "overall": overall,
-            "ratio": ratio,
-            "above": float(above[group]),
-        }
-        found[group].append({"column": name, **figures})
+    """Notes the groups in which a numeric column stands out.
+
+    `above` is the chance that one of a group's rows lies above one of the other rows. `ratio` is
+    that of the medians, where they are positive and not tied.
+    """
+    mass, sizes = np.bincount(which, weights), np.bincount(member, weights, len(found))
+    ranks, whole = (np.cumsum(mass) - mass / 2)[which], sizes.sum()
+    with np.errstate(invalid="ignore", divide="ignore"):
+        above = (np.bincount(member, ranks * weights, len(found)) / sizes - sizes / 2) / (
+            whole - sizes
+        )
+    overall, overall_mean = weighted_median(distinct, mass), float(distinct @ (mass / whole))
+    for group in np.flatnonzero((np.abs(above - 0.5) > _NOTABLE) & (sizes < whole)):
+        own = np.bincount(which[member == group], weights[member == group], len(distinct))
+        median, mean = weighted_median(distinct, own), float(distinct @ (own / sizes[group]))
+        middles = np.searchsorted(distinct, [median, overall])
+        repeats = np.bincount(which)[middles].max()
+        is_tied = median == overall or (repeats > 2 and mass[middles].max() > _TIED * whole)
+        if is_tied and np.sign(mean - overall_mean) != np.sign(above[group] - 0.5):
+            continue
+        has_ratio = distinct[0] >= 0 and overall > 0 and not is_tied
+        found[group].append(
+            {
+                "column": name,
+                "median": median,
+                "overall": overall,
+                "ratio": median / overall if has_ratio else None,
+                "mean": mean,
+                "overall_mean": overall_mean,
+                "is_tied": bool(is_tied),
+                "above": float(above[group]),
+            }
+        )
 
 
 def _in_words(group: Group, title: str) -> str:
@@ -205,7 +247,9 @@ def _in_words(group: Group, title: str) -> str:
             numbers.append(f"{found['column']} {times}x{unit}")
             unit = ""
         else:
-            own, overall = _told_apart(found["median"], found["overall"])
+            keys = ("mean", "overall_mean") if found["is_tied"] else ("median", "overall")
+            own, overall = _told_apart(*(found[key] for key in keys))
+            own = f"mean {own}" if found["is_tied"] else own
             level = "high" if found["above"] > 0.5 else "low"
             numbers.append(f"{found['column']} {level} ({own} against {overall} overall)")
     categories = [

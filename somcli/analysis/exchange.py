@@ -19,6 +19,7 @@ from somcli.errors import InputError, check_choice, option
 from somcli.features.matching import Match, columns_called
 from somcli.features.moments import quiet_origin
 from somcli.features.pipeline import Pipeline
+from somcli.features.scaling import Scaling
 from somcli.features.selection import extent_of
 from somcli.features.transform import Transform
 from somcli.io.charsets import decode
@@ -84,7 +85,7 @@ def _node_table(model: MapData, weights: Array) -> dict[str, Array]:
 def _sheet_of(model: MapData, tool: str) -> tuple[int, int]:
     if not model.lattice.rows_and_cols:
         raise InputError(f"{tool} has no spheres. Export it as CSV.")
-    if not np.all(model.pipeline.factor == 1) or not model.pipeline.transform.is_identity:
+    if not np.all(model.pipeline.scaling.factor == 1) or not model.pipeline.transform.is_identity:
         log.warning(
             f"The weights are in the data's units; {tool} will not apply this map's scaling."
         )
@@ -187,7 +188,10 @@ def read_map(path: str, topology: str | None, wrap: str, names: list[str] | None
         Config(Input(scale="none"), grid),
         make_lattice(grid.topology, grid.size, wrap),
         Pipeline(
-            columns_called(names, width), Transform.identity(width), [], origin, np.ones(width)
+            columns_called(names, width),
+            Transform.identity(width),
+            [],
+            Scaling.linear(origin, np.ones(width)),
         ),
         weights.reshape(rows, cols, width),
         hits=np.zeros(grid.size, np.int64),

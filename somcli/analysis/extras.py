@@ -4,7 +4,6 @@ from collections.abc import Collection
 
 import numpy as np
 
-from somcli.analysis.anomalies import wild_excess
 from somcli.analysis.mapped import FILLED
 from somcli.analysis.mapper import Found
 from somcli.analysis.nodes import at_nodes
@@ -67,7 +66,6 @@ def _extras_of(model: MapData, found: Found, extras: Collection[str]) -> dict[st
         answers |= _position(model, rows, node)
     if "culprit" in extras:
         apart = _apart(model, rows, node)
-        apart[found.wild] = wild_excess(model, found.read, found.wild) + apart.max(initial=0)
         answers["culprit"] = at_nodes(
             np.array(model.features, object), np.where(node < 0, -1, apart.argmax(axis=1))
         )

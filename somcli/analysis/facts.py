@@ -70,7 +70,8 @@ def summary(model: MapData) -> dict[str, str]:
         "Map": f"{model.lattice.describe()}; {known['empty_nodes']:,} nodes have no hits",
         "Imported from": model.provenance.imported_from,
         "Read as": ", ".join(model.provenance.read_as),
-        "Rows": f"{model.rows:,}" + f" ({unused:,} with no usable value)" * (unused > 0),
+        "Rows": f"{model.rows:,}"
+        + f" ({unused:,} with no usable value, or no weight)" * (unused > 0),
         "Features": f"{len(model.features):,}: {listing(model.features, most)}",
         "Left out": listing((f"{name} ({why})" for name, why in left_out.items()), most),
         "Scale": model.config.input.scale,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from somcli.analysis.mapper import Found, Mapper
+from somcli.analysis.mapper import Found, Mapper, checked_weights
 from somcli.analysis.nodes import at_nodes
 from somcli.analysis.opening import having
 from somcli.analysis.sources import Source
@@ -88,9 +88,7 @@ def gather(
 
     def keep(found: Found) -> Part:
         block, node = found.read, found.nearest.node
-        weights = block.numbers[:, -1].copy() if weight else None
-        if weights is not None and len(bad := np.flatnonzero((node >= 0) & ~(weights >= 0))):
-            raise InputError(f"{block.where(bad[0])}: a weight is a number of at least 0.")
+        weights = checked_weights(found, block.numbers[:, -1]) if weight else None
         count = len(rows.columns.numeric)
         values = dense(block.values) if columns is None else block.numbers[:, :count]
         group = (

@@ -6,16 +6,16 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from somcli.analysis.anomalies import FileWatch, verdict_on
+from somcli.analysis.anomalies import FileWatch
 from somcli.analysis.sources import Source
 from somcli.backends.devices import search_for
 from somcli.backends.search import Search
 from somcli.core.arrays import Array, RowBlock, block_rows, dense, positions
 from somcli.core.mpi import Share
 from somcli.core.threads import in_order
+from somcli.errors import InputError
 from somcli.features.categories import coded
 from somcli.features.matching import Match
-from somcli.features.pipeline import Cells
 from somcli.features.selection import Selected, Selection
 from somcli.kernels.layout import Nearest
 from somcli.model.data import MapData
@@ -33,14 +33,24 @@ _WIDE = 128  # values a row, past which a table's own blocks would take too much
 class Found(NamedTuple):
     read: Selected
     rows: RowBlock  # scaled
-    wild: Cells
     nearest: Nearest
     few: tuple[Array, Array] | None  # the nearest nodes and their distances, for local models
-    distance: Array  # with what wild cells add
     anomaly: Array
     missing: Array
     source: str
     file: int  # counted from 0
+
+    @property
+    def distance(self) -> Array:
+        """Each row's distance to its node."""
+        return self.nearest.distance
+
+
+def checked_weights(found: Found, weights: Array) -> Array:
+    """Refuses a row that has a node but no valid weight. One without a node may have none."""
+    if len(bad := np.flatnonzero((found.nearest.node >= 0) & ~(weights >= 0))):
+        raise InputError(f"{found.read.where(bad[0])}: a weight is a number of at least 0.")
+    return np.where(weights >= 0, weights, 0)
 
 
 class Mapper:
@@ -107,8 +117,7 @@ class Mapper:
         for column, known in zip(categories, pipeline.categories, strict=True):
             is_unseen = (column.among(positions(known)) < 0) & (column.codes >= 0)
             self._unseen.append(int(np.sum(is_unseen)))
-        wild = pipeline.wild_cells(block.transformed)
-        rows = pipeline.encode(block.transformed, categories, wild)
+        rows = pipeline.encode(block.transformed, categories)
         few = None
         if self._blended:
             nodes, distances = few = search.find_few(dense(rows), self._blended)
@@ -116,8 +125,11 @@ class Mapper:
             nearest = Nearest(nodes[:, 0].copy(), distances[:, 0].copy(), second.copy())
         else:
             nearest = search.find(rows, second=self._second)
-        verdict = verdict_on(self._model, block, rows, wild, nearest.distance)
-        return Found(block, rows, wild, nearest, few, *verdict, source, number)
+        missing = np.zeros(len(nearest.node), np.int32)
+        if block.extent.has_missing or categories:
+            missing = pipeline.missing_in(dense(rows))
+        anomaly = self._model.thresholds.flags(nearest.distance, missing)
+        return Found(block, rows, nearest, few, anomaly, missing, source, number)
 
 
 def _in_pieces(jobs: Iterable[_Job | None], size: int) -> Iterator[_Job | None]:

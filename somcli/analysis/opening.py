@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from somcli.analysis.sources import Source, source_of, sources_in
+from somcli.analysis.sources import Source, both_missing, source_of, sources_in
 from somcli.config.schema import Reading
 from somcli.config.values import section
 from somcli.errors import InputError, advice, check_choice, option
@@ -36,7 +36,9 @@ def raw_sources(
             else [source_of(model, data, reading)]
         )
     options = section(Reading)({"sample_axis": source.sample_axis} | reading)
-    options = replace(options, dataset=source.dataset, missing=source.missing + options.missing)
+    options = replace(
+        options, dataset=source.dataset, missing=both_missing(source.missing, options.missing)
+    )
     return (Source(table, options.missing) for table in tables_of(data, paths, options))
 
 
@@ -65,10 +67,7 @@ def prepared(
             raise InputError(f"{option('without')} names a layer, and this map has none.")
         check_choice(layer, pipeline.layers)
         lacked.update(made_from.get(name, name) for name in pipeline.layers[layer])
-    plain = [
-        *(pipeline.preparation.windowed or pipeline.columns.numeric),
-        *pipeline.columns.categorical,
-    ]
+    plain = pipeline.plain_columns
     blank = [name for name in plain if name in lacked]
     if blank == plain and lacked:
         raise InputError(f"{option('without')} names every layer, which leaves nothing to map by.")

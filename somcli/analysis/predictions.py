@@ -6,7 +6,6 @@ from somcli.analysis.mapper import Found
 from somcli.analysis.nodes import at_nodes, estimate_names, node_answers
 from somcli.core.arrays import Array, dense
 from somcli.errors import InputError
-from somcli.kernels.layout import LocalFit
 from somcli.kernels.loader.cpu import LANES
 from somcli.kernels.local import classify, estimate
 from somcli.model.data import MapData
@@ -53,14 +52,13 @@ class Predictor:
         rows, count = dense(found.rows), len(found.distance)
         terms = terms_of(rows, found.nearest.node, model.scaled, model.metric, model.local.basis)
         given = terms, *found.few, model.local.centres
-        fit: LocalFit | None
-        if model.labels and (fit := model.local.label):
+        if model.labels and (label := model.local.label):
             classes = len(model.labels.classes)
             every = np.zeros((count * self._wants_every, classes))
             best, shares = np.empty(count, np.int32), np.empty(count)
-            classify(*given, fit, np.zeros(LANES + classes), best, shares, every)
+            classify(*given, label.fit, np.zeros(LANES + classes), best, shares, every)
             answers = {"label": best, "label_share": shares, "probabilities": every}
-        for name, fit in zip(estimate_names(model), model.local.targets, strict=True):
+        for name, (fit, _) in zip(estimate_names(model), model.local.targets, strict=True):
             values, errors = answers[name], answers[f"{name}_spread"] = np.empty((2, count))
             estimate(*given, fit, values, errors)
         return answers

@@ -19,7 +19,7 @@ from somcli.core.threads import PerThread, one_blas_thread
 from somcli.errors import InputError
 from somcli.features.categories import coded
 from somcli.features.matching import Match
-from somcli.features.outliers import refuse_vast
+from somcli.features.roles import refuse_vast
 from somcli.kernels import sums as kernels
 from somcli.lattice.neighborhoods import Neighborhood
 from somcli.lattice.smoothing import smooth

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
-from somcli.config.schema import Reading
+from somcli.config.schema import UNSAID, Reading
 from somcli.config.values import ConfigError, parsers_of, section
 from somcli.errors import InputError, advice, option
 from somcli.io.formats import data_files
@@ -36,7 +36,12 @@ def _options(model: MapData, keys: Iterable[str], given: Mapping[str, Any]) -> R
         raise InputError(f"{advice(option(error.key), error.key)}: {error.problem}") from None
     options = Reading(**{key: getattr(model.config.input, key) for key in keys})
     chosen = {key: getattr(own, key) for key, value in given.items() if value is not None}
-    return replace(options, **chosen | {"missing": options.missing + own.missing})
+    return replace(replace(options, **chosen), missing=both_missing(options.missing, own.missing))
+
+
+def both_missing(trained: tuple[str, ...], given: tuple[str, ...]) -> tuple[str, ...]:
+    """Joins two lists of missing values. Only if neither was given are codes still sought."""
+    return UNSAID if trained is UNSAID and given is UNSAID else (*trained, *given)
 
 
 def source_of(model: MapData, data: Any, given: Mapping[str, Any]) -> Source:

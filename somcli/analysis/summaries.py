@@ -13,7 +13,7 @@ from somcli.analysis.gathering import Gathered, gather, joined_to
 from somcli.analysis.nodes import units_of
 from somcli.analysis.sources import Source
 from somcli.core import limits
-from somcli.core.arrays import Array, positions
+from somcli.core.arrays import Array, positions, weighted_median
 from somcli.core.machine import usable_memory
 from somcli.core.threads import in_order
 from somcli.dataset.spool import Spool
@@ -252,8 +252,7 @@ def _describe_weighted(values: Array, weights: Array, cells: Array, count: int) 
     result = np.full((3, count), np.nan)
     for cell, rows in zip(used, np.split(order, firsts[1:]), strict=False):
         x, w = values[rows], weights[rows]
-        reached, mean = np.cumsum(w), np.average(x, weights=w)
-        middle = np.searchsorted(reached, reached[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))
-        spread = np.hypot.reduce((x - mean) * np.sqrt(w / reached[-1]), initial=0)  # no overflow
-        result[:, cell] = mean, x[middle].mean(), spread
+        mean = np.average(x, weights=w)
+        spread = np.hypot.reduce((x - mean) * np.sqrt(w / w.sum()), initial=0)  # no overflow
+        result[:, cell] = mean, weighted_median(x, w), spread
     return result

@@ -272,7 +272,8 @@ class Model(ModelAttributes):
 
         Args:
             output: Also write the table there.
-            time: The column of dates or numbers that shows gaps; for a field, its own times.
+            time: The column of dates or numbers that shows gaps. By default input.time, or a
+                field's own times.
             per: By default the cluster, if there are any.
         """
         from somcli.analysis.transitions import transitions
@@ -289,7 +290,7 @@ class Model(ModelAttributes):
     def update(
         self, data: Data, *, force: bool = False, reading: ReadingOptions | None = None
     ) -> "Model":
-        """A new model that has learned from these rows too. The layout and the scaling stay.
+        """A new model that has learned from these rows too. The scaling stays.
 
         Args:
             force: Learn even from rows that are wholly unlike the training data.
@@ -302,7 +303,7 @@ class Model(ModelAttributes):
         tables = [table for table, _ in (first, *rest)]
         for order, table in enumerate(tables):
             table.order = order
-        newer = updated(self._data, tables, tuple(first.missing), given.get("where"))
+        newer = updated(self._data, tables, first.missing, given.get("where"), force=force)
         added = [Path(path).resolve() for path in paths if os.path.isfile(path)]
         provenance = newer.provenance.after_update(added, given.get("where"))
         return Model(replace(newer, provenance=provenance), self._path, self._stamp)

@@ -21,7 +21,7 @@ from somcli.core.files import STANDARD, PathLike, descriptor_of, stamp_of
 from somcli.core.mpi import Communicator
 from somcli.core.threads import using_threads
 from somcli.errors import InputError, listing
-from somcli.features.roles import NAMED_LIKE_AN_ID
+from somcli.features.roles import AN_ANSWER, NAMED_LIKE_AN_ID
 from somcli.io.config_file import ConfigFile
 from somcli.io.formats import expand
 from somcli.io.table import Kind, Table
@@ -35,7 +35,7 @@ from somcli.training.loop import Progress
 
 log = logging.getLogger("somcli")
 
-_NUMERIC_REASONS = (Kind.COUNTER.value, NAMED_LIKE_AN_ID)
+_NUMERIC_REASONS = (Kind.COUNTER.value, NAMED_LIKE_AN_ID, AN_ANSWER)
 
 
 def train(

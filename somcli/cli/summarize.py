@@ -99,7 +99,9 @@ def describe(
 @options.model_option
 @click.option("-o", "--output", metavar="FILE", help="Default: stdout.")
 @options.force_option
-@click.option("--time", metavar="COLUMN", help="Shows the gaps. Default: a field's own times.")
+@click.option(
+    "--time", metavar="COLUMN", help="Shows the gaps. Default: input.time, or a field's own."
+)
 @options.per_option
 @options.reading_options
 @options.common

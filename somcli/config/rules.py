@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from somcli.config.schema import Clusters, Config, Input, Map, Schedule, Training
+from somcli.config.schema import NEGATIVE_LOBES, Clusters, Config, Input, Map, Schedule, Training
 from somcli.config.values import ConfigError, parsers_of, section
 from somcli.core import limits
 from somcli.lattice.topology import node_count
 
 _SECTIONS = {"input": Input, "map": Map, "training": Training}
 _COMPACT = ("bubble", "triangle", "epanechnikov", "sinc")
-_NEGATIVE_LOBES = ("mexican_hat", "sinc")
 
 
 def parse_config(raw: Mapping[str, Any]) -> Config:
@@ -100,7 +99,7 @@ def _check_training(training: Training, grid: Map) -> None:
             f"or set 'algorithm: {'online' if is_batch else 'batch'}'.",
         )
     _refuse_if(
-        is_batch and neighborhood in _NEGATIVE_LOBES,
+        is_batch and neighborhood in NEGATIVE_LOBES,
         "training.neighborhood",
         f"{neighborhood} has negative lobes, so a batch mean is not defined. "
         "Set 'algorithm: online'.",

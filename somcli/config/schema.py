@@ -31,10 +31,8 @@ from somcli.lattice.topology import WRAPS, Topology
 INITS = ("pca", "samples", "uniform", "random")
 DECAYS = ("linear", "exponential", "inverse", "gaussian", "relax", "steps")
 CLUSTER_METHODS = ("graph", "ward", "average", "single", "kmeans", "umatrix")
-NEIGHBORHOODS = (
-    *("gaussian", "bubble", "triangle", "epanechnikov", "exponential"),
-    *("mexican_hat", "sinc"),
-)
+NEGATIVE_LOBES = ("mexican_hat", "sinc")
+NEIGHBORHOODS = ("gaussian", "bubble", "triangle", "epanechnikov", "exponential", *NEGATIVE_LOBES)
 
 _names = list_of(text)
 _positive = number(above=True)
@@ -42,7 +40,8 @@ _finite = number(-1e300, 1e300)
 
 
 class _Unsaid(tuple[str, ...]):
-    pass
+    def __reduce__(self) -> str:
+        return "UNSAID"  # a copy or a pickle is the same object
 
 
 UNSAID = _Unsaid()  # an empty list that the config did not give
@@ -153,7 +152,7 @@ class Input(Reading):
     arcsinh: dict[str, float] | None = key(by_column(_positive))
     log: tuple[str, ...] = key(_names, ())
     logicle: Any = key(choice("auto", otherwise=by_name(section(Logicle))))
-    scale: str | None = key(choice("auto", "zscore", "minmax", "robust", "none"))
+    scale: str | None = key(choice("auto", "shared", "zscore", "minmax", "robust", "none"))
     feature_weights: dict[str, float] | None = key(by_column(number(1e-12, 1e12)))
     layers: dict[str, Layer] | None = key(by_name(section(Layer)))
 
@@ -282,7 +281,10 @@ def as_plain(value: Any) -> Any:
     """A config, or part of one, as JSON's types, less the keys that are not set."""
     if dataclasses.is_dataclass(value):
         plain = {f.name: as_plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
-        return {name: item for name, item in plain.items() if item not in (None, [], {})}
+        plain = {name: item for name, item in plain.items() if item not in (None, [], {})}
+        if isinstance(value, Reading) and value.missing is not UNSAID:
+            plain.setdefault("missing", [])  # which says that no value is a code
+        return plain
     if isinstance(value, dict):
         return {name: as_plain(item) for name, item in value.items()}
     if isinstance(value, tuple):

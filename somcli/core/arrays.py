@@ -65,6 +65,14 @@ def spans(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
+def spread_out(count: int, wanted: int, rng: np.random.Generator) -> Array:
+    """One row from each of `wanted` equal stretches, so that sorted data is covered evenly."""
+    if wanted >= count:
+        return np.arange(count)
+    edges = (np.arange(wanted + 1) * (count / wanted)).astype(np.int64)
+    return edges[:-1] + (rng.random(wanted) * np.diff(edges)).astype(np.int64)
+
+
 def block_rows(columns: int) -> int:
     """Enough rows to outweigh a call's overhead, and few enough to stay in the cache."""
     return max(8, min(32768, 2**20 // max(columns, 1)))
@@ -72,6 +80,13 @@ def block_rows(columns: int) -> int:
 
 def positions(names: Sequence[str]) -> dict[str, int]:
     return {name: at for at, name in enumerate(names)}
+
+
+def weighted_median(rising: Array, weights: Array) -> float:
+    """Gives the weighted median of rising values, half way between two where they tie for it."""
+    reached = np.cumsum(weights)
+    middle = np.searchsorted(reached, reached[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))
+    return float(rising[middle].mean())
 
 
 def read_only(array: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from somcli.core.arrays import Array, Pick, RowBlock, spans, stacked, take
+from somcli.core.arrays import Array, Pick, RowBlock, spans, spread_out, stacked, take
 from somcli.core.mpi import Communicator
 from somcli.core.threads import run_all
 from somcli.dataset.spool import Kept
@@ -14,6 +14,7 @@ from somcli.features.categories import Coded
 from somcli.io.arrays import loaded
 
 _WORTH_THREADS = 2048  # rows
+_POOL = 2**20  # rows whose weights a sample is drawn by
 
 
 @dataclass(eq=False)
@@ -23,7 +24,7 @@ class Chunk:
     size: int
     values: Kept
     categories: Sequence[Coded] = ()
-    columns: dict[str, Kept] = field(default_factory=dict)  # the label, targets and weight
+    columns: dict[str, Kept] = field(default_factory=dict)  # by role, such as label or weight
     classes: Sequence[str] = ()  # what the label's codes stand for, until all classes are known
     is_borrowed: bool = False  # `values` is part of the caller's own array
     is_a_piece: bool = False  # its arrays are part of another chunk's
@@ -37,6 +38,10 @@ class Chunk:
 
     def column(self, role: str, pick: Pick = slice(None)) -> Array:
         return loaded(self.columns[role])[pick]
+
+    def weights(self, heaviest: float, pick: Pick = slice(None)) -> Array:
+        """Gives the rows' weights as shares of the heaviest; empty if there are none."""
+        return self.column("weight", pick) / heaviest if "weight" in self.columns else np.empty(0)
 
     def pieces(self, size: int) -> list["Chunk"]:
         def part(kept: Kept, span: slice) -> Kept:
@@ -54,14 +59,6 @@ class Chunk:
             )
             for span in spans(self.size, size)
         ]
-
-
-def spread_out(count: int, wanted: int, rng: np.random.Generator) -> Array:
-    """One row from each of `wanted` equal stretches, so that sorted data is covered evenly."""
-    if wanted >= count:
-        return np.arange(count)
-    edges = (np.arange(wanted + 1) * (count / wanted)).astype(np.int64)
-    return edges[:-1] + (rng.random(wanted) * np.diff(edges)).astype(np.int64)
 
 
 class Chunks:
@@ -98,6 +95,12 @@ class Chunks:
     def fixed_sample(self, most: int) -> Array:
         """Row numbers that do not depend on the seed."""
         return spread_out(self.count, most, np.random.default_rng(0))
+
+    def weighted_sample(self, most: int) -> Array:
+        """Draws row numbers at even steps through the rows' weights, so heavy rows repeat."""
+        pool = self.fixed_sample(_POOL)
+        reached = np.cumsum(self.gather(pool, lambda chunk, pick: chunk.column("weight", pick)))
+        return pool[np.searchsorted(reached, (np.arange(most) + 0.5) / most * reached[-1])]
 
 
 def _read_together(parts: list[tuple[Chunk, Array]], read: Callable[[Chunk, Array], Any]) -> Any:

@@ -1,7 +1,9 @@
 """The training rows, scaled and ready."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from somcli.features.moments import mean_and_deviation
 from somcli.features.pipeline import Pipeline
 from somcli.features.roles import Roles
 from somcli.features.selection import Extent
+from somcli.features.values import TrainingValues
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Dataset:
     has_missing: bool
     sparse: bool
     largest_value: float  # in the data's own units
+    copies: int = 1  # how often the usual row comes; so many count as one
+    unclipped: "Dataset | None" = None  # where some values of these rows are clipped
 
     @property
     def count(self) -> int:
@@ -48,14 +53,43 @@ class Dataset:
 
     def weights(self, chunk: Chunk, pick: Pick) -> Array:
         """Row weights, the greatest being 1; empty if there are none."""
+        return chunk.weights(self.census.heaviest, pick)
+
+    def weights_of(self, numbers: Array) -> Array:
+        """Gives these rows' weights as the data has them, or 1 for each if there are none."""
         if not self.is_weighted:
-            return np.empty(0)
-        return chunk.column("weight", pick) / self.census.heaviest
+            return np.ones(len(numbers))
+        return self.chunks.gather(numbers, lambda chunk, pick: chunk.column("weight", pick))
 
     def mean_weight(self) -> float:
-        def column(chunk: Chunk) -> Array:
-            return self.weights(chunk, slice(None))[:, None]
+        """Gives the mean of the rows' weights as the data has them."""
+        if not self.is_weighted:
+            return 1.0
+        extent = Extent(np.zeros(1), np.array([self.census.heaviest]), False)
+        values = values_in(self.chunks, _weight_column, extent, None)
+        return float(mean_and_deviation(values)[0][0])
 
-        blocks = [partial(column, chunk) for chunk in self.chunks.mine]
-        extent = Extent(np.zeros(1), np.ones(1), False)
-        return float(mean_and_deviation(blocks, extent, self.communicator)[0][0])
+
+def _weight_column(chunk: Chunk, pick: Pick = slice(None)) -> Array:
+    return chunk.column("weight", pick)[:, None]
+
+
+def values_in(
+    chunks: Chunks, read: Callable[..., Any], extent: Extent, heaviest: float | None
+) -> TrainingValues:
+    """Presents what `read` takes from each chunk. With no `heaviest`, weights are ignored."""
+
+    def weights(chunk: Chunk) -> Array:
+        return np.empty(0) if heaviest is None else chunk.weights(heaviest)
+
+    def sample(most: int) -> Array:
+        numbers = chunks.fixed_sample(most) if heaviest is None else chunks.weighted_sample(most)
+        return chunks.gather(numbers, read)
+
+    return TrainingValues(
+        [partial(read, chunk) for chunk in chunks.mine],
+        [partial(weights, chunk) for chunk in chunks.mine],
+        sample,
+        extent,
+        chunks.communicator,
+    )

@@ -14,12 +14,13 @@ from somcli.core.arrays import Array
 from somcli.core.mpi import Communicator, Share
 from somcli.core.threads import in_order
 from somcli.dataset.chunks import Chunk, Chunks
+from somcli.dataset.series import group_keys, marks_of, packed_times, run_one_way
 from somcli.dataset.spool import Spool
 from somcli.errors import InputError
 from somcli.features.categories import coded, in_natural_order, type_of, type_shown_by
+from somcli.features.codes import find_codes, refuse_codes
 from somcli.features.matching import Agreement, Columns
-from somcli.features.outliers import find_outliers, refuse_codes, refuse_vast
-from somcli.features.roles import Roles, check_words
+from somcli.features.roles import FILE_COLUMN, Roles, check_words, refuse_vast
 from somcli.features.selection import Extent, Selected, Selection, joined, widest
 from somcli.features.transform import Transform
 from somcli.features.values import TrainingValues
@@ -42,6 +43,8 @@ class Census:
     class_type: str
     checksum: int
     later_columns: list[str]  # those that the first file lacks
+    files: dict[str, range]  # the numbers of each one's usable rows
+    has_rising_dates: bool
 
 
 class _Note(NamedTuple):
@@ -52,6 +55,8 @@ class _Note(NamedTuple):
     size: int
     checksum: int
     class_type: str
+    source: str
+    marks: list[list[str | None]]  # some cells of each column of dates
 
 
 class Ingester:
@@ -61,6 +66,8 @@ class Ingester:
         self._config, self._roles, self._spool = config, roles, spool
         self._columns, self._transform = columns, transform
         self._numbers = [*roles.targets, *roles.inputs, *filter(None, [roles.weight])]
+        single = {role: getattr(roles, role) for role in ("label", "time", "group")}
+        self._texts = {role: name for role, name in single.items() if name}
         self._agreement = Agreement()
         self._first: Any = None
         self._later: dict[str, None] = {}
@@ -88,6 +95,11 @@ class Ingester:
         start_of = dict(zip((note.number for note in everyone), starts, strict=False))
         for chunk, note in zip(mine, notes, strict=True):
             chunk.start = start_of[note.number]
+
+        files: dict[str, range] = {}
+        for note, start in zip(everyone, starts, strict=False):
+            first = files[note.source].start if note.source in files else start
+            files[note.source] = range(first, start + note.size)
 
         def distinct(names: Iterable[Iterable[str]], column: str | None) -> list[str]:
             found = set(communicator.gather(list(set().union(*names))))
@@ -118,6 +130,11 @@ class Ingester:
             else type_shown_by(classes),
             checksum=zlib.crc32(np.array([note.checksum for note in everyone], np.int64).data),
             later_columns=sorted(set(communicator.gather(list(self._later)))),
+            files=files,
+            has_rising_dates=any(
+                run_one_way([cell for marks in column for cell in marks], self._config.date_format)
+                for column in zip(*(note.marks for note in everyone), strict=True)
+            ),
         )
         return Chunks([chunk for chunk in mine if chunk.size], starts[-1], communicator), census
 
@@ -156,10 +173,11 @@ class Ingester:
             return at
 
         numbers = [place(name) for name in self._numbers]
-        texts = [place(self._roles.label)] if self._roles.label else []
-        watched = [match.find(name) for name in self._roles.watched]
-        table.only_show({at for at in watched if at is not None})
-        texts += [match.find("file") if at is None else at for at in watched]  # type: ignore[misc]
+        texts = [place(name) for name in self._texts.values()]
+        # These columns are only looked at, so where a file lacks one, its name stands in.
+        seen = [match.find(name) for name in (*self._roles.dates, *self._roles.watched)]
+        table.only_show({at for at in seen if at is not None})
+        texts += [FILE_COLUMN if at is None else at for at in seen]
         return Selection(match, self._transform, self._config.missing, numbers, texts)
 
     def _chunk(
@@ -172,16 +190,16 @@ class Ingester:
         block = read()
         missing = block.no_category
         rows_read, has_label = block.values.shape[0], self._roles.label is not None
-        for words, column in zip(self._words, block.texts[has_label:], strict=True):
+        others, dates = block.texts[len(self._texts) :], len(self._roles.dates)
+        for words, column in zip(self._words, others[dates:], strict=True):
             if len(words) < _MOST_WORDS:
                 words.update(coded(column, missing).names[:_MOST_WORDS])
         block = self._usable(block)
         values, numbers = block.transformed, block.numbers
         refuse_vast(numbers[:, : len(self._roles.targets)], self._roles.targets, block.where)
         if inputs := self._roles.inputs:
-            own = numbers[:, len(self._roles.targets) :][:, : len(inputs)].copy()
-            codes = find_outliers(TrainingValues.of(own), []).codes
-            refuse_codes((code.value, inputs[code.column]) for code in codes)
+            own = numbers[:, len(self._roles.targets) :][:, : len(inputs)]
+            refuse_codes(find_codes(TrainingValues.of(own)), inputs)
         texts = [coded(column, missing) for column in (*block.categories, *block.texts[:has_label])]
 
         checksum = 0
@@ -201,14 +219,23 @@ class Ingester:
             chunk.columns["weight"] = keep(numbers[:, -1].copy())
         if has_label:
             chunk.columns["label"], chunk.classes = texts[-1]
+        for role, cells in zip(self._texts, block.texts, strict=False):
+            if role != "label":
+                own = (
+                    packed_times(cells, missing, table.notes)
+                    if role == "time"
+                    else group_keys(cells, missing)
+                )
+                chunk.columns[role] = keep(own)
         class_type = type_of(block.texts[0]) if has_label and table.is_typed else ""
         low = np.append(block.extent.low, np.fmin.reduce(numbers, initial=np.inf))
         high = np.append(block.extent.high, np.fmax.reduce(numbers, initial=-np.inf))
-        note = _Note(number, rows_read, chunk.size, checksum, class_type)
+        marks = list(map(marks_of, others[:dates]))
+        note = _Note(number, rows_read, chunk.size, checksum, class_type, table.source, marks)
         return chunk, note, Extent(low, high, block.extent.has_missing)
 
     def _usable(self, block: Selected) -> Selected:
-        """The rows that have a value in some feature."""
+        """Keeps the rows that have a value in some feature, and a weight above 0."""
         if block.extent.has_missing or not block.values.shape[1]:
             usable = ~np.isnan(block.transformed).all(axis=1)  # type: ignore[arg-type]
             for column in block.categories:
@@ -219,6 +246,8 @@ class Ingester:
                 f"{block.where(int(bad[0]))}, column {self._roles.weight!r}: a row's weight must "
                 "be a number of at least 0. Fill it in; 0 keeps the row from training the map."
             )
+        if self._roles.weight and not block.numbers[:, -1].all():
+            return block.take(np.flatnonzero(block.numbers[:, -1]))
         return block
 
 

@@ -4,23 +4,34 @@ from dataclasses import replace
 
 import numpy as np
 
-from somcli.core.arrays import Array, dense
+from somcli.core.arrays import Array, dense, spread_out
 from somcli.core.mpi import Communicator
-from somcli.dataset.chunks import Chunk, Chunks, spread_out
+from somcli.dataset.chunks import Chunk, Chunks
 from somcli.dataset.dataset import Dataset
 
 
 def sample_of(data: Dataset, size: int, seed: int) -> Dataset:
-    rng, columns = np.random.default_rng([seed, size]), {}
+    """Draws a sample of about this size."""
     if data.is_weighted:
-        every = data.chunks.gather(np.arange(data.count), lambda c, pick: c.column("weight", pick))
-        numbers, columns["weight"] = _by_priority(every, size, rng)
-        census = replace(data.census, heaviest=float(columns["weight"].max()))
-        data = replace(data, census=census)
+        every = data.weights_of(np.arange(data.count))
+        numbers, weights = _by_priority(every, size, np.random.default_rng([seed, size]))
     else:
-        numbers = spread_out(data.count, size, rng)
-    chunk = Chunk(len(numbers), dense(data.chunks.gather(numbers)), columns=columns)
-    return replace(data, chunks=Chunks([chunk], chunk.size, Communicator()), sparse=False)
+        numbers, weights = rows_in_sample(data, size, seed), np.empty(0)
+    return dataset_of(data, dense(data.chunks.gather(numbers)), weights)
+
+
+def rows_in_sample(data: Dataset, size: int, seed: int) -> Array:
+    """Gives the numbers of the rows that `sample_of` draws, where they have no weights."""
+    return spread_out(data.count, size, np.random.default_rng([seed, size]))
+
+
+def dataset_of(data: Dataset, rows: Array, weights: Array) -> Dataset:
+    """Makes a dataset like this one from some of its rows. Weights count only if it has them."""
+    chunk = Chunk(len(rows), rows, columns={"weight": weights} if data.is_weighted else {})
+    if data.is_weighted:
+        data = replace(data, census=replace(data.census, heaviest=float(weights.max())))
+    chunks = Chunks([chunk], chunk.size, Communicator())
+    return replace(data, chunks=chunks, sparse=False, unclipped=None)
 
 
 def _by_priority(weights: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:

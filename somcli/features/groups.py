@@ -8,19 +8,18 @@ from somcli.config.schema import Input
 from somcli.config.values import ConfigError
 from somcli.core.arrays import Array, positions
 from somcli.features.roles import chosen_among
-from somcli.features.selection import Extent
 from somcli.features.transform import Transform
 from somcli.io.field import VARIABLE
 from somcli.io.table import Table
 
-_LEAST_PIXELS = 16
 _REST = "(other columns)"
 
 
-def in_one_unit(
-    table: Table, names: Sequence[str], transform: Transform, extent: Extent
-) -> list[Array]:
-    """Places among `names`: of a field, a vector, transformed FCS channels, or an image."""
+def in_one_unit(table: Table, names: Sequence[str], transform: Transform) -> list[Array]:
+    """Finds the groups of places among `names` that the format gives one unit.
+
+    They are a field's points, a vector's members, and transformed FCS channels.
+    """
     places = positions(names)
     known = [
         *_variables(table).values(),
@@ -29,9 +28,6 @@ def in_one_unit(
     groups = [np.array([places[name] for name in group if name in places], int) for group in known]
     if table.channels:
         groups.append(np.flatnonzero(transform.changes))
-    else:
-        free = np.setdiff1d(np.flatnonzero(~transform.changes), np.concatenate([[], *groups]))
-        groups.append(free[_like_pixels(extent.low[free], extent.high[free])])
     return [group for group in groups if len(group) > 1]
 
 
@@ -42,15 +38,6 @@ def _variables(table: Table) -> dict[str, list[str]]:
     names = field.axes[0].labels() if field.axes[0].name == VARIABLE else [field.name]
     size = int(np.prod(field.shape)) // len(names)
     return {name: table.names[at * size : (at + 1) * size] for at, name in enumerate(names)}
-
-
-def _like_pixels(low: Array, high: Array) -> Array:
-    """Many columns with the very same range show a unit, which those within it share too."""
-    ranges, counts = np.unique(low[low < high] + 1j * high[low < high], return_counts=True)
-    if not len(counts) or max(counts) < max(_LEAST_PIXELS, len(low) / 4):
-        return np.zeros(len(low), bool)
-    usual = ranges[np.argmax(counts)]
-    return (low == usual.real) & (high <= usual.imag)
 
 
 def layers_of(table: Table, config: Input, names: Sequence[str]) -> dict[str, list[str]]:

@@ -1,64 +1,86 @@
 """Each column's middle and spread, in ways that no division of the rows can change."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from somcli.core.arrays import Array, RowBlock, spans
-from somcli.core.mpi import Communicator
+from somcli.core.arrays import Array, spans
 from somcli.core.threads import PerThread, run_all
 from somcli.features.selection import Extent
+from somcli.features.values import TrainingValues
 from somcli.kernels.sums import moments
 
 _UNIT = 2.0**48
 _ROWS_IN_A_SUM = 2**14  # of that many units each, so that the sum fits 63 bits
 _SPLIT = 24
+# Winsorizing clips at 4 times the distance from the median that 90% of the values lie within.
+# For a normal distribution that is 6.6 standard deviations, so it changes nothing there.
+_BULK, _REACH = 0.9, 4
 
 
-def mean_and_deviation(
-    blocks: Sequence[Callable[[], RowBlock]],
-    extent: Extent,
-    communicator: Communicator,
-    *,
-    sparse: bool = False,
-) -> tuple[Array, Array]:
-    middle = np.zeros_like(extent.low) if sparse else extent.low / 2 + extent.high / 2
-    reach = np.maximum(extent.high - middle, middle - extent.low)
-    factor = np.ldexp(1.0, -np.frexp(reach)[1])
+def mean_and_deviation(values: TrainingValues, *, sparse: bool = False) -> tuple[Array, Array]:
+    """Gives each column's weighted mean and standard deviation, with values held to the extent."""
+    low, high = np.where(values.used, values.extent[:2], 0).astype(float)
+    middle = np.zeros_like(low) if sparse else low / 2 + high / 2
+    factor = np.ldexp(1.0, -np.frexp(np.maximum(high - middle, middle - low))[1])
     totals = PerThread(lambda: np.zeros((2, 3, len(middle)), np.int64))
 
-    def add(load: Callable[[], Any]) -> None:
-        values = load()
-        for span in spans(values.shape[0], _ROWS_IN_A_SUM):
+    def add(at: int) -> None:
+        block, weights = values.blocks[at](), values.weights[at]()
+        for span in spans(block.shape[0], _ROWS_IN_A_SUM):
             sums = np.zeros((3, len(middle)), np.int64)
-            if sparse:
-                _add_sparse(values[span], factor, sums)
+            if isinstance(block, np.ndarray):
+                moments(block[span], weights[span], low, high, middle, factor, _UNIT, sums)
             else:
-                moments(values[span], middle, factor, _UNIT, sums)
+                _add_sparse(block[span], weights[span], factor, sums)
             totals.mine()[:] += np.divmod(sums, 1 << _SPLIT)  # two words hold any number of rows
 
-    run_all(add, blocks)
-    high, low = communicator.add(np.sum(totals.all(), axis=0))
-    count, plain, square = (high + (low >> _SPLIT)) * 2.0**_SPLIT + (low & (1 << _SPLIT) - 1)
-    mean = plain / _UNIT / np.maximum(count, 1)
-    variance = np.maximum(square / _UNIT / np.maximum(count, 1) - mean**2, 0)
+    run_all(add, range(len(values.blocks)))
+    upper, lower = values.communicator.add(np.sum(totals.all(), axis=0))
+    mass, plain, square = (upper + (lower >> _SPLIT)) * 2.0**_SPLIT + (lower & (1 << _SPLIT) - 1)
+    mean = plain / np.maximum(mass, 1)
+    variance = np.maximum(square / np.maximum(mass, 1) - mean**2, 0)
     return middle + mean / factor, np.sqrt(variance) / factor
 
 
-def _add_sparse(values: Any, factor: Array, sums: Array) -> None:
-    t = values.data * factor[values.indices]
-    sums[0] = values.shape[0]
-    np.add.at(sums[1], values.indices, np.rint(t * _UNIT).astype(np.int64))
-    np.add.at(sums[2], values.indices, np.rint(t * _UNIT * t).astype(np.int64))
+def _add_sparse(block: Any, weights: Array, factor: Array, sums: Array) -> None:
+    units = _UNIT * (weights if len(weights) else np.ones(block.shape[0]))
+    sums[0] = np.rint(units).astype(np.int64).sum()
+    t, units = block.data * factor[block.indices], units.repeat(np.diff(block.indptr))
+    np.add.at(sums[1], block.indices, np.rint(t * units).astype(np.int64))
+    np.add.at(sums[2], block.indices, np.rint(t * units * t).astype(np.int64))
+
+
+def winsorized(values: TrainingValues) -> TrainingValues:
+    """Narrows each column's extent, so that a few far values cannot inflate its moments.
+
+    Values that equal the median are not counted, so a column that is mostly 0 is judged by the
+    rest of its values.
+    """
+    sample = values.small_sample()
+    median = quantiles(sample, [0.5])[0]
+    with np.errstate(over="ignore"):
+        apart = np.abs(sample - median)
+        reach = _REACH * quantiles(np.where(apart > 0, apart, np.nan), [_BULK])[0]
+        low = np.fmax(values.extent.low, median - reach)
+        high = np.fmin(values.extent.high, median + reach)
+    return values._replace(extent=Extent(low, high, values.extent.has_missing))
+
+
+def quantiles(sample: Array, shares: list[float], *, interpolate: bool = False) -> Array:
+    """Gives (shares, columns) over the present values, and NaN where there are none.
+
+    Between two values it takes the lower, unless it is to `interpolate`.
+    """
+    ordered = np.sort(sample.T, axis=1).astype(float)  # NaN goes last
+    at = np.maximum((~np.isnan(ordered)).sum(axis=1) - 1, 0)[:, None] * np.array(shares)
+    below, above = (np.take_along_axis(ordered, f(at).astype(int), 1) for f in (np.floor, np.ceil))
+    return (below + (above - below) * (at % 1) if interpolate else below).T
 
 
 def quartiles(sample: Array) -> Array:
-    """(3, columns), over the present values; NaN where there are none."""
-    ordered = np.sort(sample.T.astype(float), axis=1)  # NaN goes last
-    at = np.maximum((~np.isnan(ordered)).sum(axis=1) - 1, 0)[:, None] * np.array([0.25, 0.5, 0.75])
-    below, above = (np.take_along_axis(ordered, f(at).astype(int), 1) for f in (np.floor, np.ceil))
-    return (below + (above - below) * (at % 1)).T
+    """Gives (3, columns), as NumPy's `nanquantile` would."""
+    return quantiles(sample, [0.25, 0.5, 0.75], interpolate=True)
 
 
 def quiet_origin(sample: Array, extent: Extent) -> Array:

@@ -11,18 +11,15 @@ from somcli.core.arrays import Array, RowBlock, changed, dense, positions
 from somcli.core.threads import in_parts
 from somcli.features.categories import Coded, one_hot
 from somcli.features.matching import Columns
-from somcli.features.outliers import is_wild
 from somcli.features.preparation import Preparation
+from somcli.features.scaling import Scaling
 from somcli.features.transform import Transform
 from somcli.io.field import Field
-from somcli.kernels.rows import standardize
-
-Cells = tuple[Array, Array]  # their rows and columns
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    """A feature is `(value - offset) * factor`: the numeric columns, then a 0 or 1 per category.
+    """The features are the numeric columns, and then a 0 or 1 for each category, all scaled.
 
     A `Selection` reads a table as far as the transformed values, and `encode` scales those.
     """
@@ -30,10 +27,7 @@ class Pipeline:
     columns: Columns
     transform: Transform
     categories: list[list[str]]  # of each categorical column
-    offset: Array
-    factor: Array
-    # (2, numeric columns): the transformed range that tells wild cells; NaN where none can be.
-    usual: Array | None = None
+    scaling: Scaling
     layers: Mapping[str, list[str]] = dataclasses.field(default_factory=dict)  # their columns
     preparation: Preparation = dataclasses.field(default_factory=Preparation)
 
@@ -43,31 +37,24 @@ class Pipeline:
         return [*self.columns.numeric, *(f"{name}={c}" for name, known in pairs for c in known)]
 
     @property
+    def plain_columns(self) -> list[str]:
+        """The columns that the features are made from, before any window."""
+        return [*(self.preparation.windowed or self.columns.numeric), *self.columns.categorical]
+
+    @property
     def field(self) -> Field | None:
         return self.columns.grid
 
-    @cached_property
-    def _is_identity(self) -> bool:
-        return not (self.categories or self.offset.any()) and bool(np.all(self.factor == 1))
-
-    def encode(
-        self, values: RowBlock, categories: Sequence[Coded] = (), wild: Cells | None = None
-    ) -> RowBlock:
-        """Transformed values as float32 rows. Wild cells and unseen categories count as missing.
-
-        A caller that has the `wild_cells` already may pass them.
-        """
-        values = self._tamed(values, *(wild or self.wild_cells(values)))
-        if self._is_identity and values.dtype == np.float32:
+    def encode(self, values: RowBlock, categories: Sequence[Coded] = ()) -> RowBlock:
+        """Scales transformed values to float32 rows. An unseen category counts as missing."""
+        scaling = self.scaling
+        if not self.categories and values.dtype == np.float32 and scaling.is_identity:
             return values
-        if not (isinstance(values, np.ndarray) or self.offset.any() or self.categories):
-            return changed(values, lambda some, at: (some * self.factor[at]).astype(np.float32))
+        if not (isinstance(values, np.ndarray) or self.categories) and scaling.keeps_zeros:
+            return changed(values, lambda some, at: (some * scaling.factor[at]).astype(np.float32))
         pairs = zip(categories, self.categories, strict=True)
         flags = [one_hot(column.among(positions(known)), len(known)) for column, known in pairs]
-        whole = np.hstack([dense(values), *flags]) if flags else dense(values)
-        rows = np.empty(whole.shape, np.float32)
-        standardize(whole, self.offset, self.factor, rows)
-        return rows
+        return scaling.rows(np.hstack([dense(values), *flags]) if flags else dense(values))
 
     @property
     def column_count(self) -> int:
@@ -80,37 +67,19 @@ class Pipeline:
         gaps = np.isnan(rows if not self.categories else rows[:, np.r_[:numeric, firsts]])
         return gaps.sum(axis=1, dtype=np.int32)
 
-    def wild_cells(self, values: RowBlock) -> Cells:
-        if self.usual is None:
-            return np.empty(0, int), np.empty(0, int)
-        fenced = np.flatnonzero(~np.isnan(self.usual[0]))
-        rows, places = np.nonzero(
-            is_wild(dense(values).take(fenced, axis=1), self.usual[:, fenced])
-        )
-        return rows, fenced[places]
-
-    def _tamed(self, values: RowBlock, rows: Array, columns: Array) -> RowBlock:
-        """A row with nothing but wild cells keeps a node: they are held at their columns' ends."""
-        if self.usual is None or not len(rows):
-            return values
-        tamed = dense(values).astype(float)
-        held, tamed[rows, columns] = tamed[rows, columns].clip(*self.usual[:, columns]), np.nan
-        is_lost = np.isnan(tamed).all(axis=1)[rows]
-        tamed[rows[is_lost], columns[is_lost]] = held[is_lost]
-        return tamed
-
     def to_scaled(self, weights: Array) -> Array:
-        """From the data's own units."""
-        forward, offset = partial(self._on_numeric, self.transform.forward), self.offset
-        return in_parts(lambda at: (forward(weights[at]) - offset) * self.factor, weights.shape, 4)
+        """Transforms and scales weights that are in the data's own units."""
+        transformed = partial(self._on_numeric, self.transform.forward)
+        return in_parts(lambda at: self.scaling.forward(transformed(weights[at])), weights.shape, 6)
 
     def to_units(self, weights: Array) -> Array:
-        backward, offset = partial(self._on_numeric, self.transform.backward), self.offset
-        return in_parts(lambda at: backward(weights[at] / self.factor + offset), weights.shape, 4)
+        """Undoes `to_scaled`."""
+        restored = partial(self._on_numeric, self.transform.backward)
+        return in_parts(lambda at: restored(self.scaling.backward(weights[at])), weights.shape, 6)
 
     def unscaled(self, values: Array, feature: int) -> Array:
         """Undoes one feature's scaling, but not its transform."""
-        return values / self.factor[feature] + self.offset[feature]
+        return self.scaling.of(np.array([feature])).backward(values[:, None])[:, 0]
 
     def _on_numeric(self, function: Callable[[Array], Array], weights: Array) -> Array:
         if self.transform.is_identity:

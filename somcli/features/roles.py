@@ -1,25 +1,34 @@
 """Which column plays which part, and why the others are left out."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import pairwise
 from typing import Any
+
+import numpy as np
 
 from somcli.config.schema import Input
 from somcli.config.values import ConfigError
-from somcli.errors import InputError, listing, suggest
+from somcli.core import limits
+from somcli.core.arrays import Array
+from somcli.errors import InputError, listing, reading_key, suggest
 from somcli.io.table import Kind, Table, has_no_name
 
 FILE = "file"  # a text column that every table has: the file that it came from
 FILE_COLUMN = -1
-NAMED_LIKE_AN_ID = "named like an id"
+NAMED_LIKE_AN_ID, AN_ANSWER = "named like an id", "an answer of map"
 
 _ID_NAME = re.compile(
     r"(^|[\W_])(id|uuid|guid)\W*$|^id[\W_]|(?-i:[a-z]I[dD])$|^(spec)?objid$|^(index|idx|row|#)$|^no\.$"
     r"|^(sample|row|record|serial|case|patient|subject|customer|order|line|event|item)"
     r"[\W_]*(number|no|num|nr|index|#)\W*$",
     re.IGNORECASE,
+)
+# The columns that `map` may write after `anomaly`. The others there are filled features.
+_LATER_ANSWER = re.compile(
+    r"missing|x|y|position|culprit|distance_\d+|(second|fine|embedding|node|p)_.+", re.DOTALL
 )
 
 
@@ -31,8 +40,11 @@ class Roles:
     id: str | None = None
     label: str | None = None
     weight: str | None = None
+    time: str | None = None
+    group: str | None = None
     targets: list[str] = field(default_factory=list)
     inputs: list[str] = field(default_factory=list)  # other columns in which codes are sought
+    dates: list[str] = field(default_factory=list)  # which may show that the rows are a series
     watched: list[str] = field(default_factory=list)  # left out as text, on their first rows
 
 
@@ -85,7 +97,7 @@ def assign_roles(table: Table, config: Input, *, is_alone: bool = True) -> Roles
     names = [*table.names, FILE]
     single = {
         role: find_column(table, name, f"input.{role}")
-        for role in ("id", "label", "weight")
+        for role in ("id", "time", "group", "label", "weight")
         if (name := getattr(config, role))
     }
     targets = find_columns(table, config.targets, "input.target")
@@ -97,13 +109,14 @@ def assign_roles(table: Table, config: Input, *, is_alone: bool = True) -> Roles
         listed = list(dict.fromkeys(listed + members))
         words = {at for at in members if table.kinds[at] in (Kind.TEXT, Kind.FEW_WORDS)}
         categorical += sorted(words - {*categorical, *excluded, *single.values()})
-    default_id = table.find("id") if table.row_id is None else table.row_id
-    if default_id is not None and default_id not in (
-        *listed,
-        *categorical,
-        *targets,
-        *single.values(),
-    ):
+    unclaimed = set(table.categorical) - {*excluded, *listed, *targets, *single.values()}
+    categorical += [] if listed else sorted(unclaimed - {*categorical})
+    default_id = (
+        table.find("id") if table.row_id is None and not table.is_all_meant else table.row_id
+    )
+    # A row's time or group may well be its name too.
+    to_learn = *listed, *categorical, *targets, single.get("label"), single.get("weight")
+    if default_id is not None and default_id not in to_learn:
         single.setdefault("id", default_id)
     if table.row_weight is not None and table.row_weight not in excluded:
         single.setdefault("weight", table.row_weight)
@@ -124,6 +137,7 @@ def assign_roles(table: Table, config: Input, *, is_alone: bool = True) -> Roles
     else:
         free = [at for at in range(len(table.names)) if at not in reasons and at not in categorical]
         reasons |= {at: why for at in free if (why := reason_to_leave_out(table, at))}
+        reasons |= dict.fromkeys(_answers_in(table).intersection(free), AN_ANSWER)
         later = [at for at in free if table.kinds[at] == Kind.EMPTY and not is_alone]
         chosen = [
             at for at in free if at not in reasons or (at in later and not has_no_name(names[at]))
@@ -156,7 +170,35 @@ def assign_roles(table: Table, config: Input, *, is_alone: bool = True) -> Roles
                 "input.target",
                 f"{stem!r} and {name!r} would both give the column estimate_{name}. Rename one.",
             )
-    return Roles(columns, categories, left_out, **named, targets=wanted, watched=watched)
+    dates = [] if "time" in single else _date_columns(table)
+    return Roles(
+        columns, categories, left_out, **named, targets=wanted, dates=dates, watched=watched
+    )
+
+
+def _date_columns(table: Table) -> list[str]:
+    """Names the columns that may hold dates: by their cells, or as the format's names for rows."""
+    places = [] if table.field else [at for at, kind in enumerate(table.kinds) if kind == Kind.DATE]
+    places += [] if table.row_id is None else [table.row_id]
+    return [
+        table.names[at] for at in dict.fromkeys(places) if table.names.count(table.names[at]) == 1
+    ]
+
+
+def _answers_in(table: Table) -> set[int]:
+    """Finds the columns that `map` wrote, in a table that is an output of it."""
+    if table.field or table.is_all_meant:
+        return set()
+    names = [name.removeprefix("som_") for name in table.names]
+    starts = [at for at, name in enumerate(names) if name == "node"]
+    found: set[int] = set()
+    for start, end in pairwise([*starts, len(names)]):
+        own = names[start:end]
+        if "anomaly" in own and "distance" in own[: own.index("anomaly")]:
+            later = start + own.index("anomaly") + 1
+            found.update(range(start, later))
+            found.update(at for at in range(later, end) if _LATER_ANSWER.fullmatch(names[at]))
+    return found
 
 
 def check_words(table: Table, name: str, cells: list[str], config: Input) -> None:
@@ -172,8 +214,17 @@ def check_words(table: Table, name: str, cells: list[str], config: Input) -> Non
         )
 
 
+def refuse_vast(targets: Array, names: Sequence[str], where: Callable[[int], str]) -> None:
+    """Raises an error for a target whose square would overflow."""
+    for row, at in np.argwhere(np.abs(targets) > limits.TARGET)[:1].tolist():
+        raise InputError(
+            f"{where(row)}, column {names[at]!r}: {targets[row, at]} is past a target's limit of "
+            f"{limits.TARGET:g}. Use a larger unit, or list it under {reading_key('missing')}."
+        )
+
+
 def reason_to_leave_out(table: Table, at: int) -> str | None:
     if table.kinds[at] != Kind.NUMBER:
         return (Kind.TEXT if table.kinds[at] == Kind.FEW_WORDS else table.kinds[at]).value
-    is_matrix = table.field or table.sparse
+    is_matrix = table.field or table.sparse or table.is_all_meant
     return NAMED_LIKE_AN_ID if not is_matrix and _ID_NAME.search(table.names[at]) else None

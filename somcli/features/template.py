@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -11,26 +12,30 @@ from somcli.config.rules import parse_config
 from somcli.core.arrays import Array, stacked
 from somcli.core.mpi import Share
 from somcli.errors import listing, printable
-from somcli.features.advice import Advice, Proposal, advice_on
+from somcli.features.advice import Advice, Proposal, advice_on, id_among
+from somcli.features.categories import Coded, coded
 from somcli.features.matching import Columns
 from somcli.features.preparation import for_training
 from somcli.features.roles import Roles
 from somcli.features.selection import Extent, Selection, widest
 from somcli.features.transform import Transform
 from somcli.io.formats import expand
-from somcli.io.table import Table
+from somcli.io.table import Kind, Table
 from somcli.io.variables import tables_of
 
 _MOST_LISTED = 200
+_WORDED = (Kind.TEXT.value, Kind.OTHER.value)  # reasons for which a column is left out
 
 _MOST_VALUES, _MOST_ROWS = 2**23, 200_000  # that are looked at
 
 _HINTS = {
     "label": "NAME           # a class to predict",
     "target": "NAME          # a number to predict",
+    "time": "NAME            # the rows are a series in this column",
+    "group": "NAME           # rows that belong together, such as those of one well",
     "categorical": "[NAME]   # text columns to train on",
     "missing": "[-999]       # beside empty cells, NA, NaN and the like",
-    "scale": "auto           # zscore | minmax | robust | none",
+    "scale": "auto           # shared | zscore | minmax | robust | none",
 }
 _REST = """\
 map:
@@ -47,18 +52,21 @@ def config_for(patterns: Sequence[str], reading: Mapping[str, Any]) -> str:
     paths = expand(patterns)
     _, roles, tables = for_training(tables_of(None, paths, config), config, None)
     table = next(tables)
-    rows, extent, is_whole = _first_rows(table, roles, config.missing)
+    rows, words, extent, is_whole = _first_rows(table, roles, config.missing)
     advice = Advice([], {})
     if rows is not None and len(rows):
-        advice = advice_on(table, config, roles.columns, rows, is_whole and len(paths) == 1)
+        advice = advice_on(table, config, roles.columns, rows, words, is_whole and len(paths) == 1)
     # A listed column must have values, which only training can tell of those empty here.
     is_listed = len(roles.columns) <= _MOST_LISTED and all(extent.low <= extent.high)
     proposals = advice.proposals
+    row_id = roles.id or id_among(words)
     if advice.left_out and not is_listed:
         proposals.append(
             Proposal("exclude", list(advice.left_out), listing(set(advice.left_out.values())))
         )
-    coded = [name for p in proposals if p.key == "categorical" and p.is_sure for name in p.value]
+    categorical = [
+        name for p in proposals if p.key == "categorical" and p.is_sure for name in p.value
+    ]
 
     lines = ["# Paths are relative to this file.", "input:"]
     lines.append(f"  path: {_scalar(patterns[0] if len(patterns) == 1 else list(patterns))}")
@@ -72,18 +80,19 @@ def config_for(patterns: Sequence[str], reading: Mapping[str, Any]) -> str:
         lines.append(f"  columns:                # with their ranges{seen}")
         for name, low, high in zip(roles.columns, *extent[:2], strict=True):
             if name not in advice.left_out:
-                kind = "codes" if name in coded else "numbers"
+                kind = "codes" if name in categorical else "numbers"
                 lines.append(f"    - {_scalar(name):19} # {kind}, {low:.6g} to {high:.6g}")
     for name, why in list((roles.left_out | advice.left_out).items())[:_MOST_LISTED]:
-        lines.append(f"    # {_scalar(name):19} # left out: {why}")
+        if name not in categorical:
+            lines.append(f"    # {_scalar(name):19} # left out: {why}")
     for key, value, reason, is_sure in proposals:
         lines += [
             f"  # {reason[0].upper()}{reason[1:]}.",
             f"  {'# ' * (not is_sure)}{key}: {_scalar(value)}",
         ]
     lines.append(
-        f"  id: {_scalar(roles.id)}"
-        if roles.id
+        f"  id: {_scalar(row_id)}"
+        if row_id
         else "  # id: NAME              # passed through to the output"
     )
     given = {*reading, *(proposal.key for proposal in proposals)}
@@ -93,17 +102,31 @@ def config_for(patterns: Sequence[str], reading: Mapping[str, Any]) -> str:
 
 def _first_rows(
     table: Table, roles: Roles, missing: Sequence[str]
-) -> tuple[Array | None, Extent, bool]:
-    """None if they are sparse. With their extent, and whether they are all the table's rows."""
+) -> tuple[Array | None, dict[str, Coded], Extent, bool]:
+    """Reads the first rows' numbers, unless they are sparse, and their columns of text.
+
+    Also gives their extent, and whether they are all the table's rows.
+    """
     match = Columns.of(table, roles, has_header=table.named).match(table)
-    selection = Selection(match, Transform.identity(len(roles.columns)), missing)
+    texts = {
+        name: at
+        for at, name in enumerate(table.names)
+        if roles.left_out.get(name) in _WORDED and table.names.count(name) == 1
+    }
+    table.only_show(texts.values())
+    identity = Transform.identity(len(roles.columns))
+    selection = Selection(match, identity, missing, (), list(texts.values()))
     blocks, room = [], min(_MOST_ROWS, _MOST_VALUES // (len(roles.columns) + 1))
     for read in filter(None, selection.blocks(Share())):
         blocks.append(read())
         if (room := room - blocks[-1].values.shape[0]) <= 0:
             break
     rows = None if table.sparse else stacked([block.values for block in blocks]).astype(float)
-    return rows, widest([block.extent for block in blocks]), room > 0
+    words = {}
+    for name, cells in zip(texts, blocks[0].texts, strict=True):
+        with suppress(ValueError, NotImplementedError):  # raw bytes have no text
+            words[name] = coded(cells, blocks[0].no_category)
+    return rows, words, widest([block.extent for block in blocks]), room > 0
 
 
 def _scalar(value: Any) -> str:

@@ -12,7 +12,17 @@ from somcli.io.table import Kind, Table
 _SHARED = (
     *("source", "named", "sparse", "rough_rows", "absent_is_zero", "row_id", "row_weight"),
     *("format", "is_typed", "has_spillover", "field", "vectors", "channels", "aliases", "units"),
-    *("made_from", "opening", "notes", "order", "is_shared", "calendar", "date_format"),
+    *(
+        "made_from",
+        "opening",
+        "notes",
+        "order",
+        "is_shared",
+        "calendar",
+        "date_format",
+        "categorical",
+        "is_all_meant",
+    ),
 )
 
 

@@ -44,7 +44,7 @@ _KINDS = {
     **dict.fromkeys(("numeric", "real", "integer"), Kind.NUMBER),
     "string": Kind.TEXT,
     "nominal": Kind.OTHER,
-    "date": Kind.OTHER,
+    "date": Kind.DATE,
 }
 # The letters of Java's SimpleDateFormat, as strptime has them.
 _DATE_CODES = {

@@ -41,6 +41,11 @@ _NUMBER_LIKE = re.compile(
     rf"( ?[%°]| ?{_CURRENCY}| [a-zµ°/]{{1,4}})?[-)]?|{_CURRENCY} *-|- *{_CURRENCY}",
     re.IGNORECASE,
 )
+# How a date starts. Only `features.dates` reads one.
+_DATE_LIKE = re.compile(
+    r"(\d{1,4}([-/.])\d\d?\2\d{1,4}|\d{4}-\d\d|(\d\d?[- ])?[a-z]{3,9}[- ](\d\d?,? )?\d{4})($|[ T])",
+    re.IGNORECASE,
+)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d\d)*([,.' _\xa0\u202f])\d{3}(\1\d{3})*([.,]\d+)?")
 
 # What a table's notes say of its numbers.
@@ -68,6 +73,8 @@ def kind_of_cells(cells: Iterable[str | None], name: str, missing: Sequence[str]
     if not filled:
         return Kind.EMPTY
     if 2 * len(numbers) < len(filled) and 2 * len(set(numbers)) <= len(set(filled)):
+        if all(map(_DATE_LIKE.match, filled)):
+            return Kind.DATE
         return Kind.TEXT if len(set(filled)) > _FEW_WORDS else Kind.FEW_WORDS
     return kind_of_numbers(np.array([as_number(cell) for cell in numbers]), name)
 
@@ -83,6 +90,8 @@ def kind_of_column(column: Any, name: str, missing: Sequence[str]) -> Kind:
         if not may_count:
             return Kind.NUMBER
         return kind_of_numbers(np.asarray(_as_floats(column), float), name)
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return Kind.DATE
     if not str(kind).removeprefix("large_").startswith("string"):
         return Kind.OTHER
     cells = column.to_pylist()

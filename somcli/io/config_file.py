@@ -100,6 +100,8 @@ class ConfigFile:
             raise InputError(f"{source}: past the limit of {limits.CONFIG_VALUES:,} values.")
         _check_depth(depth, source)
         if isinstance(node, yaml.ScalarNode):
+            if node.tag.endswith(":float") and node.value.lower().endswith((".inf", ".nan")):
+                return node.value.replace(".", "")  # YAML writes infinity as .inf.
             return None if node.tag.endswith(":null") else node.value
         if isinstance(node, yaml.SequenceNode):
             return [self._plain(item, source, key, depth + 1) for item in node.value]

@@ -33,6 +33,7 @@ def _table_of(data: Any, options: Reading) -> Table:
         make: Any = sparse_table if hasattr(data.matrix, "tocsr") else ArrayTable
         table = make(_SOURCE, options, data.matrix, names=data.names, columns=data.columns)
         table.kinds = [Kind.NUMBER] * data.matrix.shape[1] + [Kind.ANNOTATION] * len(data.columns)
+        table.is_all_meant = True
         return table
     if hasattr(data, "tocsr"):
         return sparse_table(_SOURCE, options, data)

@@ -24,7 +24,8 @@ class Kind(Enum):
     COUNTER = "row numbers"
     TEXT = "text"
     FEW_WORDS = "a few words"  # classes, or a word for missing that numbers may yet follow
-    OTHER = "not numbers"  # such as dates and categories
+    DATE = "dates"
+    OTHER = "not numbers"  # such as booleans and categories
     EMPTY = "empty"
     ANNOTATION = "annotation"  # beside the matrix that the format means as features
 
@@ -48,6 +49,7 @@ class Table(ABC):
     rough_rows = 2**20  # only a guide to how much preparation pays
     absent_is_zero = False  # a column that the file does not mention holds zeros
     row_id: int | None = None  # the column that the format itself names rows by
+    is_all_meant = False  # whether no name makes a column an id, as in a caller's matrix
     row_weight: int | None = None  # and the one that it weighs them by
     calendar = ""  # by its CF name, where the rows are named by the dates of one
     date_format: str | None = None  # as the user gave it, in strptime's terms

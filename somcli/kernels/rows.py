@@ -5,19 +5,51 @@ import numpy as np
 from somcli.core.arrays import Array
 from somcli.kernels.loader import kernel
 from somcli.kernels.loader.cpu import LANES
-from somcli.kernels.simd import convert, load, maximum, minimum, store, where
+from somcli.kernels.simd import (
+    absolute,
+    bits,
+    convert,
+    first_bit,
+    load,
+    maximum,
+    minimum,
+    store,
+    where,
+)
 
 _LARGEST = 1e37  # leaves room in float32 to subtract one value from another
 
 
 @kernel
-def standardize(values: Array, offset: Array, factor: Array, out: Array) -> None:
-    """`(values - offset) * factor` in float64, rounded once to float32.
+def standardize(
+    values: Array, offset: Array, factor: Array, knee: Array, out: Array, beyond: Array
+) -> int:
+    """Computes `(values - offset) * factor` in float64, rounded once to float32.
 
-    values (n, features); offset and factor (features,); out (n, features or more).
+    values (n, features); offset, factor and knee (features,); out (n, features or more). It lists
+    in `beyond` the flat places of the results that pass their knee, and returns their count.
     """
+    count = 0
     for i in range(len(values)):
         for k in range(0, values.shape[1], LANES):
             x = (convert(load(values[i], k), np.float64) - load(offset, k)) * load(factor, k)
+            lanes = bits(absolute(x) > load(knee, k))
+            while lanes:
+                beyond[count] = i * values.shape[1] + k + first_bit(lanes)
+                count, lanes = count + 1, lanes & lanes - 1
             x = where(x == x, maximum(minimum(x, _LARGEST), -_LARGEST), x)
             store(out[i], k, convert(x, np.float32))
+    return count
+
+
+@kernel
+def hash_rows(words: Array, multipliers: Array, out: Array) -> None:
+    """Gives equal rows equal keys, and other rows almost surely different ones.
+
+    words (n, features) are the bits of float32 rows; multipliers (features,) and out (n,) int64.
+    """
+    for i in range(len(words)):
+        key = 0
+        for k in range(words.shape[1]):
+            key += words[i, k] * multipliers[k]
+        out[i] = key

@@ -83,22 +83,38 @@ def extremes(values: Array, low: Array, high: Array) -> int:
 
 
 @kernel
-def moments(values: Array, middle: Array, factor: Array, unit: float, sums: Array) -> None:
-    """Adds up 1, t and t² for each column, where t = (x - middle) * factor lies within ±1.
+def moments(
+    values: Array,
+    weights: Array,
+    low: Array,
+    high: Array,
+    middle: Array,
+    factor: Array,
+    unit: float,
+    sums: Array,
+) -> None:
+    """Adds up w, w t and w t² for each column, where t = (x - middle) * factor lies within ±1.
 
-    values (n, columns); sums (3, columns) int64, the last two in `unit` per 1.
+    values (n, columns), which are first held within low and high; weights (n or 0,), at most 1;
+    sums (3, columns) int64, in `unit` per 1.
     """
     for first in range(0, len(values), 16):  # few enough rows to stay in the cache
         for k in range(0, values.shape[1], LANES):
-            centre, scale = load(middle, k), load(factor, k)
-            count, plain, square = load(sums[0], k), load(sums[1], k), load(sums[2], k)
+            least, most, centre, scale = (
+                load(low, k),
+                load(high, k),
+                load(middle, k),
+                load(factor, k),
+            )
+            mass, plain, square = load(sums[0], k), load(sums[1], k), load(sums[2], k)
             for i in range(first, min(first + 16, len(values))):
-                t = (convert(load(values[i], k), np.float64) - centre) * scale
-                count += where(t == t, splat(1), 0)
-                t = where(t == t, t, 0)
-                plain += reinterpret(t * unit + ROUND, np.int64) - _ROUND_BITS
-                square += reinterpret(t * unit * t + ROUND, np.int64) - _ROUND_BITS
-            store(sums[0], k, count)
+                x = convert(load(values[i], k), np.float64)
+                w = where(x == x, splat(unit * weights[i] if len(weights) else unit), 0)
+                t = (maximum(minimum(x, most), least) - centre) * scale
+                mass += reinterpret(w + ROUND, np.int64) - _ROUND_BITS
+                plain += reinterpret(t * w + ROUND, np.int64) - _ROUND_BITS
+                square += reinterpret(t * w * t + ROUND, np.int64) - _ROUND_BITS
+            store(sums[0], k, mass)
             store(sums[1], k, plain)
             store(sums[2], k, square)
 
@@ -174,19 +190,3 @@ def means(smoothed: Array, earlier: Array, low: Array, high: Array, out: Array) 
             coarse = mean * (2**SPARE_BITS + 1)
             mean = minimum(maximum(coarse - (coarse - mean), load(low, k)), load(high, k))
             store(out[node], k, where(count > 0, mean, load(earlier[node], k)))
-
-
-@kernel
-def add_by_node(rows: Array, nodes: Array, weights: Array, sums: Array) -> None:
-    """Adds each row to its node's sums, with the node's own weight for a missing value.
-
-    rows (n, features); nodes (n,); weights (nodes, features); sums (nodes, features + 1) float64,
-    of which the last counts the rows.
-    """
-    for i in range(len(rows)):
-        if nodes[i] >= 0:
-            total = sums[nodes[i], :-1]
-            for k in range(0, rows.shape[1], LANES):
-                x = convert(load(rows[i], k), np.float64)
-                store(total, k, load(total, k) + where(x == x, x, load(weights[nodes[i]], k)))
-            sums[nodes[i], -1] += 1

@@ -71,9 +71,13 @@ class Thresholds(NamedTuple):
     incomplete: tuple[tuple[int, float], ...] = ()  # from so many missing columns on, the distance
     most_missing: float = math.inf
 
-    def for_rows(self, missing: Array) -> Array:
-        least, distances = np.array([(0, self.complete), *self.incomplete]).T
-        return distances[np.searchsorted(least, missing, "right") - 1]
+    def flags(self, distance: Array, missing: Array) -> Array:
+        """Tells which rows are anomalies, from their distances and how many columns they lack."""
+        if not missing.any():
+            return ~(distance <= self.complete)
+        least, limits = np.array([(0, self.complete), *self.incomplete]).T
+        is_near = distance <= limits[np.searchsorted(least, missing, "right") - 1]
+        return ~is_near | (missing > self.most_missing)
 
 
 class Snapshots(NamedTuple):
@@ -96,6 +100,7 @@ class MapData:
     thresholds: Thresholds
     largest_value: float
     provenance: Provenance
+    mean_weight: float = 1.0  # of the training rows; NaN where the model's file does not say
     history: Mapping[str, Array] = field(default_factory=dict)
     restarts: Mapping[str, Array] = field(default_factory=dict)
     labels: Labels | None = None

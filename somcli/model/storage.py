@@ -19,18 +19,20 @@ from somcli.errors import InputError, advice
 from somcli.features.matching import Columns
 from somcli.features.pipeline import Pipeline
 from somcli.features.preparation import Preparation
+from somcli.features.scaling import Scaling
 from somcli.features.transform import Transform
 from somcli.io.field import Axis, Field
 from somcli.io.labelled import built, put, put_axis, put_field_axes
 from somcli.lattice import make_lattice
 from somcli.model import checksum
 from somcli.model.data import MapData, Snapshots, Thresholds
-from somcli.model.migration import additions_since_version1
+from somcli.model.migration import additions
 from somcli.model.provenance import Provenance, relative
 from somcli.model.stored_answers import check_answers, read_answers, write_answers
 
-FORMAT, VERSION = "somcli", 2
-_FIGURES = ("quantization_error", "topographic_error", "largest_value")
+FORMAT, VERSION = "somcli", 3
+_FIGURES = ("quantization_error", "topographic_error", "largest_value", "mean_weight")
+_SCALING = ("offset", "factor", "knee")
 _FLAGS = ("named", "has_header", "absent_is_zero")
 
 
@@ -96,8 +98,8 @@ def _write_pipeline(file: Any, model: MapData, grid: tuple[str, ...]) -> None:
         dict(zip(columns.categorical, pipeline.categories, strict=True))
     )
     put_axis(group, "source_columns", columns.source)
-    put(group, "offset", pipeline.offset, ("features",))
-    put(group, "factor", pipeline.factor, ("features",))
+    for name in _SCALING:
+        put(group, name, getattr(pipeline.scaling, name), ("features",))
     rest = 0, len(model.features) - len(columns.numeric)
     put(group, "cofactor", np.pad(pipeline.transform.cofactor, rest), ("features",))
     put(group, "log", np.pad(pipeline.transform.log, rest).astype(np.int8), ("features",))
@@ -106,9 +108,6 @@ def _write_pipeline(file: Any, model: MapData, grid: tuple[str, ...]) -> None:
     if pipeline.transform.logicle.any():
         parameters = np.pad(pipeline.transform.logicle, (rest, (0, 0)))
         put(group, "logicle", parameters, ("features", "parameter"))
-    if pipeline.usual is not None:
-        usual = np.pad(pipeline.usual.T, (rest, (0, 0)), constant_values=np.nan)
-        put(group, "usual", usual, ("features", "end"))
     if field := pipeline.field:
         group = file.create_group("field")
         axes = put_field_axes(group, field)
@@ -167,17 +166,16 @@ def load(path: PathLike) -> MapData:
 def _read(file: Any, folder: Path) -> MapData:
     config: Config = section(Config)(json.loads(file.attrs["config"]))
     provenance = Provenance.from_json(json.loads(file.attrs["origin"]), folder)
-    is_first = file.attrs["format_version"] == 1
-    added = additions_since_version1(file, config, provenance) if is_first else {}
+    added = additions(file, config, provenance)
+    attributes = dict(file.attrs) | added.get("/", {})
     hits = file["hits"][...]
     lattice = make_lattice(config.map.topology, hits.shape, config.map.wrap)
     vars(lattice)["edges"] = file["edges"][...]  # a sphere's take long to work out
-    parts: dict[str, Any] = {name: float(file.attrs[name]) for name in _FIGURES}
+    parts: dict[str, Any] = {name: float(attributes[name]) for name in _FIGURES}
     for name, axis in ("history", "entry"), ("restarts", "run"):
         parts[name] = {
             key: values[...] for key, values in file.get(name, {}).items() if key != axis
         }
-    attributes = dict(file.attrs) | added.get("/", {})
     parts["thresholds"] = Thresholds(
         float(attributes["anomaly_threshold"]),
         tuple(map(tuple, json.loads(attributes["incomplete_thresholds"]))),
@@ -187,13 +185,14 @@ def _read(file: Any, folder: Path) -> MapData:
     parts |= read_answers(file, lattice.count, added)
     if group := file.get("snapshots"):
         parts["snapshots"] = Snapshots(group["done"][...], group["weights"][...])
-    pipeline = _read_pipeline(file, dict(file["scaling"].attrs) | added.get("scaling", {}))
+    pipeline = _read_pipeline(file, added.get("scaling", {}))
     weights, rows = file["weights"][...].astype(float, copy=False), int(file.attrs["rows"])
     return MapData(config, lattice, pipeline, weights, hits, rows, provenance=provenance, **parts)
 
 
-def _read_pipeline(file: Any, attributes: dict[str, Any]) -> Pipeline:
+def _read_pipeline(file: Any, added: dict[str, Any]) -> Pipeline:
     group, names, field = file["scaling"], _strings(file["features"]), None
+    attributes = dict(group.attrs) | added
     categories = json.loads(attributes["categories"])
     numeric = len(names) - sum(map(len, categories.values()))
     if stored := file.get("field"):
@@ -231,9 +230,7 @@ def _read_pipeline(file: Any, attributes: dict[str, Any]) -> Pipeline:
         columns,
         Transform(group["cofactor"][:numeric], group["log"][:numeric] > 0, logicle),
         list(categories.values()),
-        group["offset"][...],
-        group["factor"][...],
-        group["usual"][:numeric].T if "usual" in group else None,
+        Scaling(*(added[name] if name in added else group[name][...] for name in _SCALING)),
         json.loads(attributes["layers"]),
         Preparation(json.loads(attributes["windowed"]), means and means[...].reshape(12, -1)),
     )
@@ -246,7 +243,8 @@ def _strings(dataset: Any) -> list[str]:
 def _checked(model: MapData) -> MapData:
     """Kernels trust these sizes."""
     features, edges = len(model.features), model.lattice.edges
-    sizes = {model.pipeline.offset.shape, model.pipeline.factor.shape, model.weights.shape[-1:]}
+    sizes = {getattr(model.pipeline.scaling, name).shape for name in _SCALING}
+    sizes.add(model.weights.shape[-1:])
     fits = sizes == {(features,)} and model.weights.shape[:-1] == model.hits.shape
     if not (fits and np.isfinite(model.scaled).all()):
         raise ValueError("its weights do not fit its features and nodes")

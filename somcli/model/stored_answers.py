@@ -11,13 +11,14 @@ from somcli.kernels.layout import LocalFit
 from somcli.kernels.loader.cpu import LANES
 from somcli.model.data import Clusters, Labels, MapData, Target
 from somcli.model.links import Links
-from somcli.model.local import TERMS, LocalModels
+from somcli.model.local import TERMS, FitSums, LocalModels, Regression
 
 _FIT_AXES = {
     **dict.fromkeys(("outputs", "intercepts"), ("node", "slot")),
     **{"slopes": ("node", "term", "slot"), "mass": ("node",), "errors": ("node",)},
     "bounds": ("end",),
 }
+_SUM_AXES = {"middles": ("node", "term"), "covariances": ("node", "pair"), "sizes": ("node",)}
 
 
 def _target_name(at: int) -> str:
@@ -43,9 +44,9 @@ def write_answers(file: Any, model: MapData) -> None:
         if local.basis.size:
             put(group, "basis", local.basis, ("features", "term"))
         fits = {"labels": local.label} | {_target_name(k): v for k, v in enumerate(local.targets)}
-        for name, fit in fits.items():
-            for part, values in fit._asdict().items() if fit else ():
-                put(group.require_group(name), part, values, _FIT_AXES[part])
+        for name, regression in fits.items():
+            if regression:
+                _write_regression(group.create_group(name), regression)
     if model.links:
         group = file.create_group("links")
         group.attrs["rows"] = model.links.rows
@@ -56,6 +57,23 @@ def write_answers(file: Any, model: MapData) -> None:
         clusters.attrs["how"] = json.dumps(model.clusters.how)
         if model.clusters.names:
             put(file, "cluster_names", model.clusters.names, ("cluster",))
+
+
+def _write_regression(group: Any, regression: Regression) -> None:
+    for part, values in regression.fit._asdict().items():
+        put(group, part, values, _FIT_AXES[part])
+    if sums := regression.sums:
+        group.attrs["row_weight"] = sums.row_weight
+        for part, axes in _SUM_AXES.items():
+            put(group, part, getattr(sums, part), axes)
+
+
+def _read_regression(group: Any) -> Regression:
+    fit = LocalFit(*(group[part][...] for part in LocalFit._fields))
+    if "sizes" not in group:
+        return Regression(fit, None)
+    middles, covariances, sizes = (group[part][...] for part in _SUM_AXES)
+    return Regression(fit, FitSums(middles, covariances, sizes, float(group.attrs["row_weight"])))
 
 
 def read_answers(file: Any, nodes: int, added: dict[str, dict[str, Any]]) -> dict[str, Any]:
@@ -78,10 +96,7 @@ def read_answers(file: Any, nodes: int, added: dict[str, dict[str, Any]]) -> dic
     )
     if group := file.get("local"):
         label, *targets = (
-            LocalFit(*(group[name][part][...] for part in LocalFit._fields))
-            if name in group
-            else None
-            for name in ("labels", *names)
+            _read_regression(group[name]) if name in group else None for name in ("labels", *names)
         )
         basis = group["basis"][...] if "basis" in group else np.empty((0, 0), np.float32)
         parts["local"] = LocalModels(
@@ -106,10 +121,11 @@ def check_answers(model: MapData) -> None:
     nodes, features = model.node_weights.shape
     terms = TERMS if local.basis.size else features
     fits = local.centres.shape == (nodes, terms) and local.basis.size in (0, features * TERMS)
-    for fit in filter(None, (local.label, *local.targets)):
+    for regression in filter(None, (local.label, *local.targets)):
+        fit = regression.fit
         slots = fit.outputs.shape[1]
         shapes = (nodes, slots), (nodes, slots), (nodes, terms, slots), (nodes,), (nodes,), (2,)
-        classes = len(model.labels.classes) if model.labels and fit is local.label else 1
+        classes = len(model.labels.classes) if model.labels and regression is local.label else 1
         fits &= tuple(part.shape for part in fit) == shapes and 0 < slots <= LANES
         fits &= fit.outputs.max() < classes
     if not fits:

@@ -37,9 +37,9 @@ def allowed_columns(model: MapData, match: Match, places: list[int]) -> list[int
     source, trained = model.config.input, model.pipeline.columns.source
     if not (source.exclude or source.columns or source.layers):
         return places
-    if match.by_position and not match.alike:
+    if match.by_position and not match.renamed:
         return []
-    names = trained if match.alike else match.table.names
+    names = trained if match.by_position else match.table.names
     known = {*model.provenance.left_out, *model.pipeline.preparation.windowed}
     allowed = set(map(folded, known)) - set(map(folded, withheld_names(model)))
     return [at for at in places if folded(names[at]) in allowed]

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -113,12 +112,13 @@ class _ColumnReader:
         self._texts: list[str] = []
         self._answers: list[str] = []
         self._no_category: Sequence[str] = ()
+        self._date_format: str | None = None
 
     def wanted(self, match: Match) -> tuple[list[int], list[int]]:
         if not self._is_settled:
             for key, request in self._requests.items():
                 self._settle(key, request, match)
-            self._is_settled = True
+            self._is_settled, self._date_format = True, match.table.date_format
         numbers, texts = (
             [match.require(self._requests[key].name, option(key)) for key in keys]
             for keys in (self._numbers, self._texts)
@@ -171,20 +171,23 @@ class _ColumnReader:
         from somcli.io.cells import as_text
 
         cells, scale = pa.concat_arrays(list(map(as_text, parts))), Scale(self._model)
-        if not request.as_words and (times := _as_times(cells, self._no_category)) is not None:
+        times = None if request.as_words else _as_times(cells, self._no_category, self._date_format)
+        if times is not None:
             return Column(request.name, times, scale)
         words = coded(cells, self._no_category)
         classes = in_natural_order(words.names)
         return Column(request.name, words.among(positions(classes)), scale, classes)
 
 
-def _as_times(cells: Any, missing: Sequence[str]) -> Array | None:
-    """If every cell that is filled holds an ISO 8601 date or time."""
+def _as_times(cells: Any, missing: Sequence[str], date_format: str | None) -> Array | None:
+    """Give the cells as datetime64, if every one that is filled holds a date."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
+    from somcli.features.dates import DateColumn
+
     cells = pc.if_else(pc.is_in(cells, value_set=pa.array(["", *missing])), None, cells)
-    for kind in pa.timestamp("us"), pa.timestamp("ns"), pa.timestamp("ns", "UTC"):
-        with suppress(pa.ArrowInvalid):
-            return cells.cast(kind).to_numpy(zero_copy_only=False)
-    return None
+    column = DateColumn.of(cells, date_format)
+    if not (column.has("year") and column.holds_only_dates()):
+        return None
+    return np.round(column.dates().seconds() * 1e6).astype("datetime64[us]")

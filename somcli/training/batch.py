@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from somcli.backends.base import Backend
-from somcli.dataset.chunks import spread_out
+from somcli.core.arrays import spread_out
 from somcli.training.plan import Plan
 from somcli.training.probe import Probe
 from somcli.training.schedules import evaluate, progress

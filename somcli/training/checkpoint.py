@@ -55,6 +55,11 @@ class Checkpoint:
         self._has_file = False
         self._saving = threading.Lock()
 
+    @classmethod
+    def none(cls, memory: Memory) -> "Checkpoint":
+        """Makes one that only holds the states."""
+        return cls(None, "", {}, DEFAULT_SECONDS, memory, writer=False)
+
     def update(self, run: int, state: State) -> None:
         self.states[run] = state
         if time.monotonic() - self._saved_at >= self._every:

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from somcli.backends.cpu.local_search import epoch_work
 
-_LEAST_EPOCHS, _MOST_EPOCHS, _USUAL_EPOCHS = 9, 36, 18
+LEAST_EPOCHS, _MOST_EPOCHS, _USUAL_EPOCHS = 9, 36, 18
 _VISITS_A_ROW, _MOST_VISITS_A_NODE = 5, 3000  # of a row by a refining epoch
 _LEAST_ROWS_A_NODE, _LEAST_ROWS = 40, 24_000  # the second so that a rare population has some
+_HELD_OUT = 4000  # rows that large data can spare, which then set the anomaly threshold
 _SMALL_WORK = 2.4e7  # a few milliseconds, which any job can spare
 _SAMPLE_VALUES = 2**26  # or a third of the data, if that is more
 
@@ -31,13 +32,14 @@ class Effort(NamedTuple):
 
     def _between(self, least: float, most: float) -> float:
         """For the least effort, and for the most."""
-        share = (self.refining_epochs - _LEAST_EPOCHS) / (_MOST_EPOCHS - _LEAST_EPOCHS)
+        share = (self.refining_epochs - LEAST_EPOCHS) / (_MOST_EPOCHS - LEAST_EPOCHS)
         return least + (most - least) * share
 
 
 def effort_for(count: int, features: int, nodes: int, *, takes_all: bool) -> Effort:
     visits = min(_VISITS_A_ROW * count, _MOST_VISITS_A_NODE * nodes)
     rows = max(visits // _USUAL_EPOCHS, _LEAST_ROWS_A_NODE * nodes, _LEAST_ROWS)
-    rows = count if takes_all else min(rows, count, max(_SAMPLE_VALUES // features, count // 3))
-    epochs = max(visits // rows, int(_SMALL_WORK / epoch_work(rows, features)), _LEAST_EPOCHS)
+    most = min(count, max(count - _HELD_OUT, _LEAST_ROWS))
+    rows = count if takes_all else min(rows, most, max(_SAMPLE_VALUES // features, count // 3))
+    epochs = max(visits // rows, int(_SMALL_WORK / epoch_work(rows, features)), LEAST_EPOCHS)
     return Effort(rows, min(epochs, _MOST_EPOCHS))

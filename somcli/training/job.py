@@ -15,7 +15,7 @@ from somcli.config.values import ConfigError
 from somcli.core.arrays import Array
 from somcli.core.mpi import Communicator
 from somcli.core.threads import one_blas_thread
-from somcli.dataset.loading import load_dataset
+from somcli.dataset.loading import MapStart, load_dataset
 from somcli.dataset.spool import Spool
 from somcli.errors import InputError, advice, option
 from somcli.io.table import Table
@@ -84,7 +84,7 @@ def train_tables(tables: Iterable[Table], config: Config, job: Job) -> tuple[Map
             communicator,
             job.borrowed,
             checksums=job.checkpoint is not None,
-            start=(start.pipeline, start.scaled) if start else None,
+            start=MapStart(start.pipeline, start.scaled) if start else None,
         )
         if data.sparse and job.device != "cpu":
             raise InputError(f"Sparse input trains on the CPU. Leave out {option('device')}.")
@@ -116,7 +116,7 @@ def train_tables(tables: Iterable[Table], config: Config, job: Job) -> tuple[Map
 def _checkpoint(plan: Plan, backend: Backend, job: Job) -> Checkpoint:
     every, data, census = plan.training.checkpoint_every, backend.data, backend.data.census
     if job.checkpoint is None:
-        return Checkpoint(None, "", {}, DEFAULT_SECONDS, backend.memory, writer=False)
+        return Checkpoint.none(backend.memory)
     training = replace(plan.training, checkpoint_every=None)
     source = replace(plan.config.input, path=())
     settings = json.dumps([as_plain(part) for part in (source, plan.config.map, training)])

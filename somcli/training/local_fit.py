@@ -1,6 +1,5 @@
 """Fits each node's linear model, by ridge regression on the rows near it."""
 
-import logging
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -8,54 +7,71 @@ from typing import NamedTuple
 import numpy as np
 
 from somcli.backends.cpu.search import CpuSearch
-from somcli.core.arrays import Array, dense, spans
+from somcli.core.arrays import Array, dense, spans, spread_out
 from somcli.core.metric import Metric
 from somcli.core.threads import run_all
-from somcli.dataset.chunks import Chunk, spread_out
+from somcli.dataset.chunks import Chunk
 from somcli.dataset.dataset import Dataset
-from somcli.features.outliers import find_outliers, is_wild
-from somcli.features.values import TrainingValues
+from somcli.dataset.strays import target_limits
 from somcli.kernels.layout import LocalFit
-from somcli.model.local import BLENDED, TERMS, LocalModels, terms_of
+from somcli.model.local import (
+    BLENDED,
+    SLOTS,
+    TERMS,
+    FitSums,
+    LocalModels,
+    Regression,
+    centres_of,
+    terms_of,
+)
+from somcli.training.ridge import Moments, Ridge, moments_behind
 
-log = logging.getLogger("somcli")
-
-_SLOTS = 12  # classes that a node can answer
 _ROWS_A_NODE, _LEAST_ROWS, _MOST_VALUES, _MOST_SEEN = 60, 20_000, 2**25, 2**22
 _LEAST_SHARE = 0.03  # that a row has in the fit of each of its nodes
 _CLASS_RIDGE, _TARGET_RIDGE = 1.0, 3.0  # in rows
 _PRIOR_ROWS, _WITHIN = 4, 0.68
+_NORMAL_COVERAGE = np.sqrt(np.pi / 2)  # a normal error's deviation, over its mean size
 _BATCH_VALUES = 2**18
 
 
 class _Rows(NamedTuple):
     terms: Array
     values: Array
-    weights: Array  # with a mean of 1
+    weights: Array  # with those of the rows that each stands for
     nodes: Array  # (rows, blended)
     shares: Array
-    stand_for: float  # each, in all the rows' weight
 
 
 def fit_local_models(
-    data: Dataset, scaled: Array, metric: Metric, earlier: LocalModels | None = None
+    data: Dataset,
+    scaled: Array,
+    metric: Metric,
+    earlier: LocalModels | None = None,
+    codes: Array | None = None,
 ) -> LocalModels:
-    """With the basis and the centres of the `earlier` models, if any."""
-    points = metric.points(scaled)
+    """Fits the data's label and targets, and adds its rows to those of any `earlier` models.
+
+    Those are one for each of the data's own. `codes` are their numbers for the data's classes.
+    """
     basis = earlier.basis if earlier else _basis(data, scaled, metric)
-    centres = earlier.centres if earlier else points @ basis if basis.size else points
-    sample = partial(_sample, data, scaled, metric, basis)
-    label = None
+    centres = earlier.centres if earlier else centres_of(scaled, metric, basis)
+    sample, label, targets = partial(_sample, data, scaled, metric, basis), None, []
     if data.roles.label:
-        rows = sample(
-            lambda c, pick: np.where(c.column("label", pick) < 0, np.nan, c.column("label", pick))
+        codes = np.arange(len(data.census.classes)) if codes is None else codes
+        slots, known = min(len(codes), SLOTS), earlier.label if earlier else None
+        label = _fit(sample(partial(_label, codes)), centres, slots, data.copies, known)
+    for at in range(len(data.roles.targets)):
+        known = earlier.targets[at] if earlier else None
+        rows = sample(partial(_target, at))
+        rows = rows._replace(
+            values=rows.values.clip(*target_limits(rows.values, known and known.fit))
         )
-        label = _fit(rows, centres, min(len(data.census.classes), _SLOTS))
-    targets = (
-        _fit(sample(partial(_target, at), name), centres, None)
-        for at, name in enumerate(data.roles.targets)
-    )
-    return LocalModels(basis, np.ascontiguousarray(centres), label, tuple(targets))
+        targets.append(_fit(rows, centres, None, data.copies, known))
+    return LocalModels(basis, centres, label, tuple(targets))
+
+
+def _label(codes: Array, chunk: Chunk, pick: Array) -> Array:
+    return np.append(codes, np.nan)[chunk.column("label", pick)]
 
 
 def _target(at: int, chunk: Chunk, pick: Array) -> Array:
@@ -77,24 +93,12 @@ def _basis(data: Dataset, scaled: Array, metric: Metric) -> Array:
 
 
 def _sample(
-    data: Dataset,
-    scaled: Array,
-    metric: Metric,
-    basis: Array,
-    read: Callable[..., Array],
-    name: str = "",
+    data: Dataset, scaled: Array, metric: Metric, basis: Array, read: Callable[..., Array]
 ) -> _Rows:
-    """Of the rows that have a value, however few those are. A target has a `name`."""
+    """Draws from the rows that have a value, however few those are, and finds their nodes."""
     numbers = data.chunks.fixed_sample(_MOST_SEEN)
-    values, weights = data.chunks.gather(numbers, read), np.ones(len(numbers))
-    if data.is_weighted:
-        weights = data.chunks.gather(numbers, data.weights) * data.census.heaviest
-    if name:  # one wild value would spoil the answers of all the nodes near it
-        outliers = find_outliers(TrainingValues.of(values[:, None].copy()), [])
-        values = np.where(is_wild(values, outliers.usual[:, 0]), np.nan, values)
-        if count := outliers.wild_cells[0]:
-            log.warning(f"The estimates leave out {count:,} wild values of {name!r}.")
-    known = np.flatnonzero(~np.isnan(values) & (weights > 0))
+    values, weights = data.chunks.gather(numbers, read), data.weights_of(numbers)
+    known = np.flatnonzero(~np.isnan(values))
     most = min(max(_ROWS_A_NODE * len(scaled), _LEAST_ROWS), _MOST_VALUES // data.width + 1)
     picks = known[spread_out(len(known), most, np.random.default_rng(0))]
     rows = dense(data.chunks.gather(numbers[picks] if len(picks) else numbers[:1]))
@@ -104,47 +108,106 @@ def _sample(
     placed, used = nodes[:, 0] >= 0, max(nodes.shape[1] - 1, 1)
     picks, nodes, distances = picks[placed], nodes[placed, :used], distances[placed]
     shares = (distances[:, -1:] - distances[:, :used]) ** 2 + 1e-200
-    used = max(len(picks), 1)
+    whole = weights[known].sum() * data.count / len(numbers)
     return _Rows(
         terms_of(rows[placed], nodes[:, 0], scaled, metric, basis),
         values[picks],
-        weights[picks] * used / (weights[picks].sum() or 1),
+        weights[picks] * (whole / (weights[picks].sum() or 1)),
         nodes,
         shares / shares.sum(axis=1, keepdims=True),
-        weights[known].sum() * data.count / len(numbers) / used,
     )
 
 
-def _fit(rows: _Rows, centres: Array, slots: int | None) -> LocalFit:
-    """`slots` is None for a target."""
+def _fit(
+    rows: _Rows, centres: Array, slots: int | None, copies: int, earlier: Regression | None
+) -> Regression:
+    """Fits each node that has rows. `slots` is how many classes it answers; None for a target."""
     (count, width), used = centres.shape, rows.nodes.shape[1]
-    outputs = np.full((count, slots or 1), -1, np.int32)
-    intercepts = np.zeros(outputs.shape)
-    slopes = np.zeros((count, width, slots or 1), np.float32 if slots else float)
-    weights = ((rows.shares + _LEAST_SHARE) * rows.weights[:, None]).ravel()
+    row_weight = copies * rows.weights.mean() if len(rows.weights) else 1.0
+    old, old_sums = earlier or _unfitted(count, width, slots, row_weight)
+    assert old_sums
+    fit = LocalFit(*(part.copy() for part in old))
+    sums = old_sums.of_nodes(np.arange(count))
+    ridge, upper = _CLASS_RIDGE if slots else _TARGET_RIDGE, np.triu_indices(width)
+    weights = ((rows.shares + _LEAST_SHARE) * rows.weights[:, None] / sums.row_weight).ravel()
     order = np.argsort(rows.nodes.ravel(), kind="stable")
     sizes, misses = np.bincount(rows.nodes.ravel(), minlength=count), np.full(len(order), np.nan)
     starts = np.cumsum(sizes) - sizes
 
-    def fit(nodes: Array) -> None:
+    def fit_batch(nodes: Array) -> None:
         """Each node's rows are padded, by its first with no weight, to as many as the others'."""
         places = np.arange(sizes[nodes].max())
         exists = places < sizes[nodes, None]
         entries = order[starts[nodes, None] + places * exists]
         values, weight = rows.values[entries // used], weights[entries] * exists
-        outputs[nodes] = _heaviest(values.astype(int), weight, slots) if slots else 0
-        values = values[..., None] == outputs[nodes, None] if slots else values[..., None]
+        known = _moments_of(old, old_sums, nodes, ridge) if earlier else None
+        if slots:
+            fit.outputs[nodes], known = _classes(values, weight, old.outputs[nodes], known)
+            values = values[..., None] == fit.outputs[nodes, None]
+        else:
+            fit.outputs[nodes], values = 0, values[..., None]
         offsets = rows.terms[entries // used] - centres[nodes, None]
-        fitted = _Ridge(offsets, values, weight, _CLASS_RIDGE if slots else _TARGET_RIDGE)
-        intercepts[nodes], slopes[nodes] = fitted.intercepts[:, 0], fitted.slopes
+        moments = Moments.of(offsets, values, weight)
+        moments = moments.pooled_with(known) if known else moments
+        fitted = Ridge(moments, ridge)
+        fit.intercepts[nodes], fit.slopes[nodes] = fitted.intercepts, fitted.slopes
+        fit.mass[nodes] = moments.rows[:, 0, 0] * sums.row_weight
+        sums.middles[nodes], sums.sizes[nodes] = moments.middle[:, 0], fitted.sizes
+        sums.covariances[nodes] = moments.covariance[:, *upper] / fitted.sizes[:, None]
         if not slots:
-            misses[entries[exists]] = fitted.left_out_misses()[exists]
+            misses[entries[exists]] = fitted.left_out_misses(offsets, values, weight)[exists]
 
-    run_all(fit, _alike_in_size(sizes, width))
-    mass = np.bincount(rows.nodes.ravel(), weights, count) * rows.stand_for
-    errors = np.zeros(count) if slots else _errors(rows, misses.reshape(-1, used), count)
-    bounds = np.array([rows.values.min(initial=np.inf), rows.values.max(initial=-np.inf)])
-    return LocalFit(outputs, intercepts, slopes, mass.astype(float), errors, bounds)
+    run_all(fit_batch, _alike_in_size(sizes, width))
+    fit.bounds[:] = rows.values.min(initial=old.bounds[0]), rows.values.max(initial=old.bounds[1])
+    if slots:
+        return Regression(fit, sums)
+    blended = _blended_misses(rows, misses.reshape(-1, used), sums.row_weight)
+    if earlier and np.isfinite(old.errors).all():
+        return Regression(fit._replace(errors=_more_errors(blended, old, sums)), sums)
+    spread = np.std(rows.values) if len(rows.values) > 1 else np.inf
+    errors = _errors(blended, count) if len(blended.sizes) else np.full(count, spread)
+    return Regression(fit._replace(errors=errors), sums)
+
+
+def _unfitted(nodes: int, terms: int, slots: int | None, row_weight: float) -> Regression:
+    fit = LocalFit(
+        outputs=np.full((nodes, slots or 1), -1, np.int32),
+        intercepts=np.zeros((nodes, slots or 1)),
+        slopes=np.zeros((nodes, terms, slots or 1), np.float32 if slots else float),
+        mass=np.zeros(nodes),
+        errors=np.zeros(nodes),
+        bounds=np.array([np.inf, -np.inf]),
+    )
+    middles, covariances = (
+        np.zeros((nodes, n), np.float32) for n in (terms, terms * (terms + 1) // 2)
+    )
+    return Regression(fit, FitSums(middles, covariances, np.ones(nodes), row_weight))
+
+
+def _moments_of(fit: LocalFit, sums: FitSums, nodes: Array, ridge: float) -> Moments:
+    """Unpacks what these nodes have kept of their rows."""
+    terms = sums.middles.shape[1]
+    covariance, (i, j) = np.empty((len(nodes), terms, terms)), np.triu_indices(terms)
+    covariance[:, i, j] = covariance[:, j, i] = sums.covariances[nodes] * sums.sizes[nodes, None]
+    rows, middle = fit.mass[nodes, None, None] / sums.row_weight, sums.middles[nodes, None]
+    penalty = ridge * sums.sizes[nodes]
+    return moments_behind(
+        fit.intercepts[nodes], fit.slopes[nodes], rows, middle.astype(float), covariance, penalty
+    )
+
+
+def _classes(
+    classes: Array, weights: Array, outputs: Array, known: Moments | None
+) -> tuple[Array, Moments | None]:
+    """Chooses each node's classes, and moves the `known` moments of its `outputs` to match."""
+    classes, slots = classes.astype(int), outputs.shape[1]
+    if not known:
+        return _heaviest(classes, weights, slots), None
+    earlier = (known.rows * known.mean)[:, 0] * (outputs >= 0)
+    candidates = np.hstack([classes, np.where(outputs < 0, classes[:, :1], outputs)])
+    chosen = _heaviest(candidates, np.hstack([weights, earlier]), slots)
+    moves = (outputs[:, :, None] == chosen[:, None]) & (chosen[:, None] >= 0)
+    return chosen, known._replace(mean=known.mean @ moves, cross=known.cross @ moves)
 
 
 def _alike_in_size(sizes: Array, width: int) -> list[Array]:
@@ -172,64 +235,43 @@ def _heaviest(classes: Array, weights: Array, slots: int) -> Array:
     return heaviest
 
 
-class _Ridge:
-    """A fit for each node: offsets (nodes, rows, terms), values (nodes, rows, slots)."""
+class _Misses(NamedTuple):
+    """The size of each row's error, had it been left out, and how much of it each node has."""
 
-    def __init__(self, offsets: Array, values: Array, weights: Array, ridge: float) -> None:
-        mass, terms = weights.sum(axis=1, keepdims=True), np.arange(offsets.shape[2])
-        self._shares = weights / mass
-        middle, mean = self._shares[:, None] @ offsets, self._shares[:, None] @ values
-        self._offsets, self._values = offsets - middle, values - mean
-        weighted = (self._offsets * self._shares[..., None]).mT
-        self._gram = weighted @ self._offsets
-        size = (self._gram[:, terms, terms] + middle[:, 0] ** 2).mean(axis=1, keepdims=True)
-        self._gram[:, terms, terms] += ridge * np.where(size > 0, size, 1) / mass
-        self.slopes = np.linalg.solve(self._gram, weighted @ self._values)
-        self.intercepts = mean - middle @ self.slopes
+    sizes: Array  # (rows, 1)
+    nodes: Array  # (rows, blended)
+    shares: Array  # which sum to the row's weight
 
-    def left_out_misses(self) -> Array:
-        """What each row's error would be, had it been left out; NaN for a row that is alone."""
-        spread = np.vecdot(self._offsets @ np.linalg.inv(self._gram), self._offsets)
-        room = 1 - self._shares * (1 + spread)
-        misses = (self._values - self._offsets @ self.slopes)[..., 0]
-        return misses / np.where(room > 1e-9, room, np.nan)
+    def sums(self, count: int) -> tuple[Array, Array]:
+        """Gives each node's total error, and its rows."""
+        nodes = self.nodes.ravel()
+        total = np.bincount(nodes, (self.shares * self.sizes).ravel(), count)
+        return total, np.bincount(nodes, self.shares.ravel(), count)
 
 
-def _errors(rows: _Rows, misses: Array, count: int) -> Array:
-    """Each node's mean miss, steadied by the usual one, and scaled to cover two thirds of them."""
+def _blended_misses(rows: _Rows, misses: Array, row_weight: float) -> _Misses:
     shares = np.where(np.isnan(misses), 0, rows.shares)
     known = shares.sum(axis=1) > 0
-    if not known.any():
-        return np.full(count, np.std(rows.values) if len(rows.values) > 1 else np.inf)
-    shares, nodes = shares[known] / shares[known].sum(axis=1, keepdims=True), rows.nodes[known]
+    shares = shares[known] / shares[known].sum(axis=1, keepdims=True)
     sizes = np.abs(np.nansum(shares * misses[known], axis=1))[:, None]
-    usual = np.quantile(sizes, _WITHIN) or sizes.mean()
-    sums = np.bincount(nodes.ravel(), (shares * sizes).ravel(), count) + _PRIOR_ROWS * usual
-    mass = np.bincount(nodes.ravel(), shares.ravel(), count) + _PRIOR_ROWS
-    expected = (shares * (sums[nodes] - shares * sizes) / (mass[nodes] - shares)).sum(axis=1)
-    return sums / mass * (np.quantile(sizes[:, 0] / (expected + 1e-300), _WITHIN) or 1)
+    return _Misses(sizes, rows.nodes[known], shares * rows.weights[known, None] / row_weight)
 
 
-def merged(old: LocalFit, new: LocalFit) -> LocalFit:
-    """The mean of two fits, each counting by its rows. A node keeps its likeliest classes."""
-    mass, slots = old.mass + new.mass, min(old.outputs.shape[1] + new.outputs.shape[1], _SLOTS)
-    slots = min(slots, int(max(old.outputs.max(), new.outputs.max())) + 1)
-    parts = [(fit, (fit.mass / np.maximum(mass, 1e-300))[:, None]) for fit in (old, new)]
-    outputs = np.hstack([old.outputs, new.outputs])
-    intercepts = np.hstack([fit.intercepts * share for fit, share in parts])
-    slopes = np.concatenate([fit.slopes * share[..., None] for fit, share in parts], axis=2)
-    same = outputs[:, :, None] == outputs[:, None, :]
-    is_first = (same.argmax(axis=1) == np.arange(outputs.shape[1])) & (outputs >= 0)
-    sums = np.where(is_first, np.einsum("ni,nij->nj", intercepts, same), -np.inf)
-    kept = np.argsort(-sums, axis=1, kind="stable")[:, :slots]
-    adds = np.take_along_axis(same & is_first[:, None, :], kept[:, None, :], 2).astype(float)
-    return LocalFit(
-        np.take_along_axis(np.where(is_first, outputs, -1), kept, 1),
-        np.einsum("ni,nij->nj", intercepts, adds, order="C"),
-        (slopes @ adds).astype(old.slopes.dtype),
-        mass,
-        np.hypot(
-            *(np.where(share[:, 0] > 0, fit.errors, 0) * share[:, 0] ** 0.5 for fit, share in parts)
-        ),
-        np.array([min(old.bounds[0], new.bounds[0]), max(old.bounds[1], new.bounds[1])]),
-    )
+def _errors(misses: _Misses, count: int) -> Array:
+    """Gives each node's mean miss, steadied by the usual one, and scaled to cover two thirds."""
+    sizes, nodes, shares = misses
+    weights = shares.sum(axis=1)
+    quantile = partial(np.quantile, q=_WITHIN, weights=weights, method="inverted_cdf")
+    usual = quantile(sizes[:, 0]) or sizes.mean()
+    total, mass = misses.sums(count)
+    total, mass = total + _PRIOR_ROWS * usual, mass + _PRIOR_ROWS
+    without_row = (total[nodes] - shares * sizes) / (mass[nodes] - shares)
+    expected = (shares * without_row).sum(axis=1) / weights
+    return total / mass * (quantile(sizes[:, 0] / (expected + 1e-300)) or 1)
+
+
+def _more_errors(misses: _Misses, old: LocalFit, sums: FitSums) -> Array:
+    """Adds new rows' misses to those behind each node's error."""
+    total, mass = misses.sums(len(old.mass))
+    earlier = old.mass / sums.row_weight + _PRIOR_ROWS
+    return (old.errors * earlier + total * _NORMAL_COVERAGE) / (earlier + mass)

@@ -42,7 +42,7 @@ def train_runs(
     backend: Backend,
     components: PrincipalComponents,
     checkpoint: Checkpoint,
-    progress: Progress,
+    progress: Progress = lambda share, status: None,
 ) -> list[State]:
     data, runs = backend.data, runs_of(plan)
     batch = RefiningLearner if plan.effort else BatchLearner

@@ -39,7 +39,7 @@ class OnlineLearner:
         self._order: tuple[int, Array] = -1, np.empty(0)
         has_lobes = plan.neighborhood.profile.table[:, 0].min() < 0
         self._bounds = weight_bounds(backend).astype(np.float32)[: 2 * has_lobes]
-        self._mean_weight = data.mean_weight() if data.is_weighted else 1.0
+        self._mean_weight = data.mean_weight()
 
     def next_stop(self, done: int) -> int:
         return min(done + self._block, (done // self._stage + 1) * self._stage, self._plan.length)
@@ -58,7 +58,7 @@ class OnlineLearner:
         radius, rate = self._at(training.radius, steps), self._at(training.learning_rate, steps)
         pull = rate
         if self._data.is_weighted:  # as if the step were taken that many times over
-            times = self._data.chunks.gather(numbers, self._data.weights) / self._mean_weight
+            times = self._data.weights_of(numbers) / self._mean_weight
             pull = 1 - (1 - rate) ** times[picks]
         tiles = tiled(state.weights.astype(np.float32), multiple=4)
         scores, pulls = aligned((2, GROUP, len(tiles), LANES), np.float32)

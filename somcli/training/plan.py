@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from somcli.config.schema import INITS, Config, Map, Schedule, Training
+from somcli.config.schema import INITS, NEGATIVE_LOBES, Config, Map, Schedule, Training
 from somcli.config.values import ConfigError
 from somcli.core import limits
 from somcli.core.arrays import Array
 from somcli.dataset.dataset import Dataset
 from somcli.lattice import Lattice, make_lattice
 from somcli.lattice.neighborhoods import Neighborhood
-from somcli.training.effort import Effort, effort_for
+from somcli.training.effort import LEAST_EPOCHS, Effort, effort_for
 from somcli.training.initial import PrincipalComponents, given_weights
 from somcli.training.schedules import completed, evaluate, landmarks
 from somcli.training.survey import bytes_to_survey
@@ -40,7 +40,7 @@ def make_plan(config: Config, data: Dataset, components: PrincipalComponents, fo
     training, grid, init = config.training, config.map, config.training.init
     may_tour = training.algorithm == "online" and grid.topology.is_loop
     if isinstance(init, str) and init in INITS:
-        nodes = round(5 * math.sqrt(data.count))
+        nodes = round(5 * math.sqrt(data.count / data.copies))
         nodes = 4 * data.count if may_tour and data.count <= _MOST_STOPS else nodes
         shape = _shape(grid, nodes, components)
     else:
@@ -60,6 +60,24 @@ def make_plan(config: Config, data: Dataset, components: PrincipalComponents, fo
     h = Neighborhood(training.neighborhood, training.cutoff, lattice, most_shape)
     grid = replace(grid, size=shape if len(shape) == 2 else shape[0])
     return Plan(replace(config, map=grid, training=training), lattice, h, init, length, effort)
+
+
+def plan_for_fold(plan: Plan, data: Dataset) -> Plan:
+    """Plans one run like this plan's, on some of its rows.
+
+    Batch epochs with the same radii stand in for online steps, which tend to the same map.
+    """
+    training = replace(plan.training, restarts=1, snapshots=0, sampling="auto")
+    if plan.effort:
+        training = replace(training, radius=None)
+    elif training.algorithm == "online":
+        has_mean = training.neighborhood not in NEGATIVE_LOBES
+        shape = training.neighborhood if has_mean else "gaussian"
+        training = replace(training, algorithm="batch", epochs="auto", neighborhood=shape)
+    training, length, effort = _plan_batch(training, plan.lattice, data, is_brief=True)
+    h = Neighborhood(training.neighborhood, training.cutoff, plan.lattice)
+    config = replace(plan.config, training=training)
+    return Plan(config, plan.lattice, h, plan.init, length, effort)
 
 
 def _shape(grid: Map, nodes: int, components: PrincipalComponents) -> tuple[int, ...]:
@@ -109,11 +127,13 @@ def _default_radius(training: Training, lattice: Lattice, end: float) -> Schedul
 
 
 def _plan_batch(
-    training: Training, lattice: Lattice, data: Dataset
+    training: Training, lattice: Lattice, data: Dataset, *, is_brief: bool = False
 ) -> tuple[Training, int, Effort | None]:
+    """Settles the epochs and radii. If it `is_brief`, a small job gets no more than a large one."""
     is_auto, features = training.epochs in (None, "auto"), len(data.low)
     training = replace(training, sampling=training.sampling or "auto")
     effort = effort_for(data.count, features, lattice.count, takes_all=training.sampling == "all")
+    effort = effort._replace(refining_epochs=LEAST_EPOCHS) if is_brief else effort
     is_too_wide = data.sparse and effort.rows * features > _MOST_FILLED_IN
     if training.is_refined and lattice.count > 2 and not is_too_wide:
         radius = _default_radius(training, lattice, effort.ordered_radius)
@@ -121,7 +141,7 @@ def _plan_batch(
         return replace(training, epochs="auto", radius=radius), epochs, effort
     # More epochs give a slightly better map, so small jobs get them.
     work = data.count * lattice.count * features
-    epochs = min(max(round(1e9 / work), 10), 24) if is_auto else training.epochs
+    epochs = min(max(round(1e9 / work), 10), 10 if is_brief else 24) if is_auto else training.epochs
     default = _default_radius(training, lattice, 0.6 if lattice.count > 2 else 0.3)
     radius = completed(training.radius, default, "training.radius", math.inf)
     return replace(training, epochs=epochs, radius=radius), epochs, None

@@ -38,7 +38,10 @@ class RefiningLearner(BatchLearner):
         rows, bounds, self._gain = _comparable(sample, self._metric)
         self._bounds = self._place(bounds)
         weights = sample.weights(chunk, slice(None))
-        weights = (weights / weights.mean() if sample.is_weighted else weights).astype(np.float32)
+        weights = weights / weights.mean() if sample.is_weighted else weights
+        if sample.copies > 1:
+            weights = (weights if sample.is_weighted else np.ones(sample.count)) / sample.copies
+        weights = weights.astype(np.float32)
         self._local = self._backend.local_search_type(
             rows, weights, self._metric, plan.lattice, missing=sample.has_missing
         )

@@ -17,8 +17,8 @@ from somcli.training.loop import runs_of
 from somcli.training.plan import Plan
 from somcli.training.state import Epoch, State
 from somcli.training.statistics import Statistics, node_statistics
-from somcli.training.survey import surveyed
-from somcli.training.thresholds import thresholds_in_training
+from somcli.training.survey import can_survey, surveyed
+from somcli.training.thresholds import thresholds_for_new_rows, thresholds_in_training
 
 log = logging.getLogger("somcli")
 
@@ -30,13 +30,14 @@ def best_model(
 ) -> MapData:
     data, runs = backend.data, runs_of(plan)
     rule = plan.training.keep or "quantization_error"
+    whole = backend.over(data.unclipped) if data.unclipped else backend  # as `map` will see them
     records: dict[str, list[float]] = {}
     best: tuple[float, int, Array, Statistics] | None = None
     for number, state in enumerate(states):
         weights = data.pipeline.to_units(state.weights[:, : data.width])
         if plan.length == 0 and not isinstance(plan.init, str):
             weights = plan.init
-        stored = backend.holding(data.pipeline.to_scaled(weights))  # as `map` will have them
+        stored = whole.holding(data.pipeline.to_scaled(weights))
         statistics = node_statistics(stored, spool)
         record = {
             "seed": runs[number].seed,
@@ -64,7 +65,10 @@ def best_model(
         diverged=bool(plan.length) and _has_diverged(states[winner].weights, data),
     )
     model = _model(states[winner], weights, statistics, plan, data, provenance)
-    model = surveyed(model, backend)
+    if can_survey(data, plan.lattice.count):
+        model = surveyed(model, backend)
+        if model.config.anomaly.held_out is not False:
+            model = replace(model, thresholds=thresholds_for_new_rows(model, plan, backend))
     restarts = {name: np.array(values) for name, values in records.items()}
     return replace(model, restarts=restarts) if len(states) > 1 else model
 
@@ -120,6 +124,7 @@ def _model(
         topographic_error=errors.topographic_error,
         thresholds=thresholds_in_training(errors, config.anomaly),
         largest_value=data.largest_value,
+        mean_weight=data.mean_weight(),
         provenance=provenance,
         history=history,
         labels=statistics.labels,

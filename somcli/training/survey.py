@@ -1,16 +1,15 @@
-"""What a sample of the rows adds to a trained map: links, thresholds and local models."""
+"""What a sample of the rows adds to a trained map: links and local models."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from somcli.backends.base import Backend
-from somcli.core.arrays import Array, dense
+from somcli.core.arrays import dense
 from somcli.core.threads import in_parts
 from somcli.dataset.dataset import Dataset
 from somcli.model.data import MapData
 from somcli.model.links import LINKED, Links, links_between
-from somcli.training.thresholds import thresholds_for_new_rows
 
 _ROWS_A_NODE, _LEAST_ROWS = 5, (4000, 12_000)  # the second for wide rows, and for narrow ones
 _BYTES_A_ROW = 400  # for its nearest nodes and its links
@@ -31,33 +30,25 @@ def _sample_size(data: Dataset, nodes: int) -> int:
     return min(data.count, max(_ROWS_A_NODE * nodes, least))
 
 
-def sample_and_links(model: MapData, backend: Backend) -> tuple[Array, Array, Links]:
-    """The rows that have a node, those nodes, and their links among the nodes with hits."""
+def links_of_sample(model: MapData, backend: Backend) -> Links:
+    """Finds the links that a sample of the rows makes among the nodes with hits."""
     data = backend.data
     size = min(_sample_size(data, model.lattice.count), max(_MOST_VALUES // data.width, 2000))
-    rows = dense(data.chunks.gather(data.chunks.fixed_sample(size)))
-    rows, used = np.ascontiguousarray(rows[:, : data.width]), np.flatnonzero(model.hits)
+    numbers, used = data.chunks.fixed_sample(size), np.flatnonzero(model.hits)
+    rows = np.ascontiguousarray(dense(data.chunks.gather(numbers))[:, : data.width])
     search = backend.search_type(model.scaled[used], model.metric, len(rows))
     places, distances = search.find_few(rows, min(LINKED, len(used)))
     if not (placed := places[:, 0] >= 0).all():
         rows, places, distances = rows[placed], places[placed], distances[placed]
     squares = model.metric.squares(distances)
     nodes = in_parts(lambda some: used[places[some]], places.shape, 4, np.int32)
-    return (
-        rows,
-        nodes[:, 0].copy(),
-        links_between(nodes, squares, np.ones(len(rows)), model.lattice.count),
-    )
+    return links_between(nodes, squares, np.ones(len(rows)), model.lattice.count)
 
 
 def surveyed(model: MapData, backend: Backend) -> MapData:
+    """Adds the links, and any local models."""
     data = backend.data
-    if not can_survey(data, model.lattice.count):
-        return model
-    rows, nodes, links = sample_and_links(model, backend)
-    model = replace(model, links=links)
-    if model.config.anomaly.held_out is not False and len(rows):
-        model = replace(model, thresholds=thresholds_for_new_rows(model, data, rows, nodes))
+    model = replace(model, links=links_of_sample(model, backend))
     if (model.labels or model.targets) and model.config.input.predict != "node":
         from somcli.training.local_fit import fit_local_models
 

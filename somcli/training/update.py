@@ -1,169 +1,153 @@
-"""Learns from new rows, as if they had been among the old ones, and keeps the layout."""
+"""Learns from new rows, as if they had been among the old ones."""
 
-from collections.abc import Iterable
+import logging
+import math
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
-from somcli.backends.base import Backend
 from somcli.backends.cpu.backend import CpuBackend
-from somcli.config.schema import UNSAID, Input
-from somcli.core.arrays import Array, positions
+from somcli.backends.cpu.search import CpuSearch
+from somcli.config.schema import UNSAID
+from somcli.core.arrays import Array, dense, spread_out
 from somcli.core.mpi import Communicator
 from somcli.core.threads import one_blas_thread
-from somcli.dataset.loading import load_dataset
+from somcli.dataset.dataset import Dataset
+from somcli.dataset.loading import MapStart, load_for_map
+from somcli.dataset.sample import sample_of
 from somcli.dataset.spool import Spool
-from somcli.errors import InputError
-from somcli.features.categories import Coded, in_natural_order, type_shown_by
+from somcli.errors import InputError, advice, option, printable
+from somcli.features.preparation import with_rows
+from somcli.features.roles import Roles
 from somcli.io.table import Table
 from somcli.lattice.neighborhoods import Neighborhood
 from somcli.lattice.smoothing import smooth
-from somcli.model.data import Labels, MapData, Target
-from somcli.model.links import Links, summed
-from somcli.model.local import LocalModels
-from somcli.training.local_fit import fit_local_models, merged
-from somcli.training.statistics import node_statistics
-from somcli.training.survey import can_survey, sample_and_links
+from somcli.model.data import MapData
+from somcli.training.merging import handed_over, heirs_of, with_new_rows
 
-_EPOCHS, _RADIUS = 8, 0.5
+log = logging.getLogger("somcli")
+
+_EPOCHS, _RADIUS = 4, 0.5  # at the least; that radius shares out a row as the default training does
+_ROWS_A_NODE, _LEAST_ROWS = 20, 24_000  # in the sample that moves the nodes
+_PRIOR_ROWS = 0.1  # that hold a node with no hits in its place
+_JUDGED_ROWS = 500  # of each file
+_UNLIKE, _LEAST_UNLIKE = 0.9, 5  # the share and the count of anomalies that make a file unlike
 
 
 def updated(
-    model: MapData, tables: Iterable[Table], missing: tuple[str, ...], where: str | None
+    model: MapData,
+    tables: Iterable[Table],
+    missing: Sequence[str],
+    where: str | None,
+    *,
+    force: bool = False,
 ) -> MapData:
-    """The old rows are gone, so each node stands in for its hits. The new need no answers."""
-    source, rest = model.config.input, iter(tables)
-    first = next(rest)
-    ready = model.pipeline.preparation.applied(first, source, model.pipeline.field, missing, ())
-    model.pipeline.columns.match(ready)
-    roles: dict[str, Any] = {role: getattr(source, role) for role in ("label", "weight", "id")}
-    roles = {
-        role: name if name and ready.find(name) is not None else None
-        for role, name in roles.items()
-    }
-    present = [target.column for target in model.targets if ready.find(target.column) is not None]
-    derive = {name: text for name, text in (source.derive or {}).items() if name in ready.names}
-    conditions = [f"({condition}\n)" for condition in (source.where, where) if condition]
-    # Only the steps that choose rows are taken again; the pipeline holds what the others found.
-    steps: dict[str, Any] = {
-        "window": source.window,
-        "sample": source.sample,
-        "where": " and ".join(conditions) or None,
-    }
-    # Codes are sought again unless some are listed; those that the map has nodes for are values.
-    missing = missing or UNSAID
-    source = Input(
-        missing=missing, derive=derive, target=tuple(present), scale=source.scale, **steps, **roles
-    )
-    config, tables = replace(model.config, input=source), chain([first], rest)
+    """Gives the model that has learned from these rows too. They need no label or target.
+
+    Without `force`, it refuses a file that is wholly unlike the training data.
+    """
     with closing(Spool(None, 0.5)) as spool, one_blas_thread():
-        data, _ = load_dataset(
-            tables, config, spool, Communicator(), start=(model.pipeline, model.scaled)
+        data = _new_rows(model, tables, missing, where, spool)
+        novelty = _novelty(model, data, force)
+        mean_weight = data.mean_weight() if math.isnan(model.mean_weight) else model.mean_weight
+        # A file with no weights counts as the usual row does.
+        rows = data.count * (data.mean_weight() / mean_weight if data.is_weighted else 1)
+        scaled, heirs = _learned(model, data, rows, novelty)
+        weights = model.pipeline.to_units(scaled).reshape(model.weights.shape)
+        moved = handed_over(replace(model, mean_weight=mean_weight), weights, heirs)
+        return with_new_rows(moved, data, spool)
+
+
+def _new_rows(
+    model: MapData,
+    tables: Iterable[Table],
+    missing: Sequence[str],
+    where: str | None,
+    spool: Spool,
+) -> Dataset:
+    """Reads the tables as training read its own, with those of the other columns that they have."""
+    codes = UNSAID if missing is UNSAID else tuple(missing)
+    pipeline, source = model.pipeline, replace(model.config.input, missing=codes, supervise=None)
+    if source.where:
+        log.info(f"As in training, only the rows where {printable(source.where)} are learned.")
+
+    def prepared(table: Table) -> Table:
+        table = pipeline.preparation.applied(
+            table, source, pipeline.field, missing, pipeline.plain_columns
         )
-        model = replace(model, pipeline=data.pipeline)
-        backend = CpuBackend(data, model.metric, model.lattice)
-        weights = model.pipeline.to_units(_learned(model, backend)).reshape(model.weights.shape)
-        newer = replace(model, weights=weights, snapshots=None, restarts={}, stored_umatrix=None)
-        errors, labels, news = node_statistics(backend.holding(newer.scaled), spool)
-        if not errors.rows:
-            raise InputError(f"{first.source} has no row that this map can place.")
-        old_rows, by_name = int(model.hits.sum()), dict(zip(present, news, strict=True))
+        table = with_rows(table, source.where, missing, "input.where")
+        return with_rows(table, where, missing, option("where"))
 
-        def mean(name: str) -> float:
-            old = old_rows and old_rows * getattr(model, name)
-            return float(old + errors.rows * getattr(errors, name)) / (old_rows + errors.rows)
-
-        newer = replace(
-            newer,
-            hits=model.hits + errors.hits.reshape(model.hits.shape),
-            rows=model.rows + data.census.rows_read,
-            quantization_error=mean("quantization_error"),
-            topographic_error=mean("topographic_error"),
-            largest_value=max(model.largest_value, data.largest_value),
-            labels=_with_labels(model.labels, labels) if model.labels and labels else model.labels,
-            targets=tuple(_with_values(old, by_name.get(old.column)) for old in model.targets),
-        )
-        if model.links and can_survey(data, model.lattice.count):
-            added = sample_and_links(newer, backend)[2]
-            newer = replace(newer, links=_with_links(model.links, old_rows, added, errors.rows))
-        if model.local and can_survey(data, model.lattice.count):
-            fits = fit_local_models(data, newer.scaled, model.metric, model.local)
-            newer = replace(newer, local=_with_fits(model, newer, labels, fits, present))
-    return newer
-
-
-def _learned(model: MapData, backend: Backend) -> Array:
-    """Each node moves to the weighted mean of where it was and of the new rows around it."""
-    h, start = Neighborhood("gaussian", "none", model.lattice), model.scaled
-    anchors = smooth(model.hits.reshape(-1, 1).astype(float), 1, h, _RADIUS, exact=True) + 0.1
-    weights, data = start, backend.data
-    each = data.mean_weight() if data.is_weighted else 1
-    for _ in range(_EPOCHS):
-        totals = smooth(
-            backend.holding(weights).totals(None), backend.count_columns, h, _RADIUS, exact=True
-        )
-        sums, counts = np.split(totals / each, [backend.features], axis=1)
-        weights = np.ascontiguousarray((anchors * start + sums) / (anchors + counts))
-    return weights
-
-
-def _codes(classes: list[str], among: list[str]) -> Array:
-    return Coded(np.arange(len(classes)), classes).among(positions(among))
-
-
-def _with_labels(old: Labels, new: Labels) -> Labels:
-    unseen = [
-        name
-        for name, at in zip(new.classes, _codes(new.classes, old.classes), strict=True)
-        if at < 0
-    ]
-    classes = in_natural_order([*old.classes, *unseen])
-    counts = np.zeros((len(old.counts), len(classes)), np.result_type(old.counts, new.counts))
-    for part in old, new:
-        np.add.at(counts.T, _codes(part.classes, classes), part.counts.T)
-    kind = type_shown_by(classes) if unseen and new.type != old.type else old.type
-    return Labels(old.column, classes, counts, kind)
-
-
-def _with_values(old: Target, new: Target | None) -> Target:
-    if new is None:
-        return old
-    counts = old.counts + new.counts
-    with np.errstate(invalid="ignore"):
-        parts = [(t.counts / counts, *np.nan_to_num([t.mean, t.spread])) for t in (old, new)]
-    mean = sum(share * middle for share, middle, _ in parts)
-    variance = sum(share * (spread**2 + (middle - mean) ** 2) for share, middle, spread in parts)
-    return Target.of(old.column, np.asarray(mean), np.sqrt(variance), counts)
-
-
-def _with_links(old: Links, old_rows: int, new: Links, new_rows: int) -> Links:
-    """Both at the sparser of their two rates of sampling."""
-    rate = min(old.rows / old_rows, new.rows / new_rows)
-    parts = old.strength * (rate * old_rows / old.rows), new.strength * (rate * new_rows / new.rows)
-    starts, ends = np.vstack([old.pairs, new.pairs]).T
-    return summed(starts, ends, np.concatenate(parts), rate * (old_rows + new_rows))
-
-
-def _with_fits(
-    model: MapData, newer: MapData, labels: Labels | None, new: LocalModels, present: list[str]
-) -> LocalModels:
-    old = model.local
-    assert old
-    label = old.label
-    if old.label and new.label and model.labels and newer.labels and labels:
-        old_fit, new_fit = (
-            fit._replace(
-                outputs=Coded(fit.outputs, own.classes).among(positions(newer.labels.classes))
-            )
-            for fit, own in ((old.label, model.labels), (new.label, labels))
-        )
-        label = merged(old_fit, new_fit)
-    by_name = dict(zip(present, new.targets, strict=True))
-    targets = (
-        merged(fit, by_name[target.column]) if target.column in by_name else fit
-        for fit, target in zip(old.targets, model.targets, strict=True)
+    first = next(rest := map(prepared, tables))
+    match = pipeline.columns.match(first)
+    label, weight = (
+        name if name and match.find(name) is not None else None
+        for name in (model.labels and model.labels.column, source.weight)
     )
-    return old._replace(label=label, targets=tuple(targets))
+    targets = [target.column for target in model.targets if match.find(target.column) is not None]
+    roles = Roles([], [], {}, label=label, weight=weight, targets=targets)
+    if missing is UNSAID:
+        roles = replace(roles, inputs=[*targets, *pipeline.preparation.windowed])
+    config, start = replace(model.config, input=source), MapStart(pipeline, model.scaled)
+    return load_for_map(chain([first], rest), config, roles, start, spool, Communicator())
+
+
+def _novelty(model: MapData, data: Dataset, force: bool) -> float:
+    """Gives the share of the rows that are anomalies, less the share that normal rows have."""
+    whole, flagged = data.unclipped or data, 0.0
+    search, promised = (
+        CpuSearch(model.scaled, model.metric, 0),
+        1 - model.config.anomaly.share_within,
+    )
+    for name, numbers in data.census.files.items():
+        if not numbers:
+            continue
+        picks = numbers.start + spread_out(len(numbers), _JUDGED_ROWS, np.random.default_rng(0))
+        rows = whole.chunks.gather(picks)
+        missing = (
+            model.pipeline.missing_in(dense(rows)) if data.has_missing else np.zeros(len(picks))
+        )
+        flags = model.thresholds.flags(search.find(rows).distance, missing)
+        if flags.sum() >= _LEAST_UNLIKE and flags.mean() >= max(_UNLIKE, promised) and not force:
+            raise InputError(
+                f"{name} is wholly unlike the training data: {flags.mean():.0%} of its rows are "
+                "anomalies. Check its units and columns. If it is a new kind of row to learn, "
+                f"{advice('give --force', 'pass force=True')}."
+            )
+        flagged += flags.mean() * len(numbers)
+    return max(flagged / data.count - promised, 0)
+
+
+def _learned(model: MapData, data: Dataset, rows: float, novelty: float) -> tuple[Array, Array]:
+    """Runs batch epochs on the new rows, which weigh as so many `rows`, and on the old ones.
+
+    The old rows are gone, so each node's old place stands in for its hits. A node moves by as
+    much as its neighborhood's mean does, so with no new rows it would stay. The radius starts wide
+    enough to reach as many nodes as the novel rows deserve. Also gives each old place's heir.
+    """
+    lattice, start, hits = model.lattice, model.scaled, model.hits.reshape(-1, 1) + _PRIOR_ROWS
+    if not data.sparse:
+        data = sample_of(data, max(_ROWS_A_NODE * lattice.count, _LEAST_ROWS), 0)
+    backend, h = CpuBackend(data, model.metric, lattice), Neighborhood("gaussian", "none", lattice)
+    each = rows / data.count * data.census.heaviest / data.mean_weight()  # for a weight of 1
+    deserved = lattice.count * novelty * rows / (rows + hits.sum())
+    widest = max(deserved ** (1 / lattice.dimensions) / 2, _RADIUS)
+    radii = np.geomspace(widest, _RADIUS, math.ceil(_EPOCHS * math.log2(widest / _RADIUS)))
+    old = np.hstack([start * hits, hits.repeat(backend.count_columns, axis=1)])
+
+    def means(totals: Array, radius: float) -> Array:
+        smoothed = smooth(totals, backend.count_columns, h, radius, exact=False)
+        sums, counts = np.split(smoothed, [backend.features], axis=1)
+        return np.where(counts > 0, sums / np.maximum(counts, 1e-300), start)
+
+    weights, heirs = start, np.arange(lattice.count)
+    for radius in [*radii, *[_RADIUS] * _EPOCHS]:
+        totals = backend.holding(weights).totals(None) * each
+        np.add.at(totals, heirs, old)
+        weights = np.ascontiguousarray(start + means(totals, radius) - means(old, radius))
+        if len(radii):
+            heirs = heirs_of(model, weights)
+    return weights, heirs

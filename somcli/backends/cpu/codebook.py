@@ -39,8 +39,11 @@ def _framed(source: Array) -> tuple[Array, Array, float]:
         return float(np.maximum(high - origin, origin - low).max())
 
     gain = 2.0 ** -max(math.frexp(max(run_all(extent, shares)))[1], -120)
-    gains = np.full(features, gain)
-    run_all(lambda some: standardize(source[some], origin, gains, points[some]), shares)
+    linear, none = (
+        (origin, np.full(features, gain), np.full(features, np.inf)),
+        np.empty(0, np.int64),
+    )
+    run_all(lambda some: standardize(source[some], *linear, points[some], none), shares)
     return points, origin, gain
 
 

@@ -1,0 +1,79 @@
+"""Keeps a few absurd values, such as a cell of 1e20, from drawing nodes out of the data.
+
+Nothing is dropped. While the map learns, such a value counts as the most extreme one that has
+company, which is known as winsorizing. Mapped, its row keeps its whole distance.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from somcli.config.schema import Input
+from somcli.core.arrays import Array, Pick, RowBlock, dense
+from somcli.core.threads import in_order
+from somcli.dataset.chunks import Chunk, Chunks
+from somcli.dataset.dataset import Dataset
+from somcli.features.scalers import soft_scaling
+from somcli.features.values import TrainingValues
+from somcli.kernels.layout import LocalFit
+
+_STRAYS = 4  # at each end of a column; more values than that are a population
+_FAR = 2  # times the ordinary limit. Twice the knee is 58 standard deviations.
+_SIDES = np.array([[-1], [1]])
+
+
+def strays_in(source: Input) -> int:
+    """Counts the rows that stray cells can reach, as a window repeats each cell."""
+    return _STRAYS * (source.window.rows if source.window else 1)
+
+
+def with_strays_held(data: Dataset, limits: Array, strays: int) -> Dataset:
+    """Clips the most extreme values of each feature that goes far beyond its ordinary limit.
+
+    `limits` are sizes in scaled units, and may be infinite.
+    """
+    bounds = np.array([data.low, data.high])
+    far = np.flatnonzero((np.abs(bounds) > _FAR * limits).any(axis=0))
+    if not len(far):
+        return data
+    blocks = in_order(lambda c: _outermost(dense(c.rows())[:, far], strays), data.chunks.mine)
+    held = _company(np.vstack(data.communicator.gather(list(blocks))), strays, limits[far])
+    low, high = data.low.copy(), data.high.copy()
+    low[far], high[far] = np.clip(bounds[:, far], *held).astype(np.float32)
+    clip = partial(_clipped, np.array([low, high], np.float32))
+    chunks = [replace(chunk, encode=partial(clip, chunk)) for chunk in data.chunks.mine]
+    clipped = Chunks(chunks, data.count, data.communicator)
+    return replace(data, chunks=clipped, low=low, high=high, unclipped=data)
+
+
+def target_limits(values: Array, earlier: LocalFit | None) -> Array:
+    """Gives the least and the greatest that a target's values count as, by the same rule.
+
+    The values of an `earlier` fit are ordinary, and are company for the new ones.
+    """
+    if earlier and earlier.mass.any():
+        known = earlier.intercepts[earlier.mass > 0, 0], earlier.bounds.repeat(_STRAYS + 1)
+        values = np.concatenate([values, *known])
+    column = values[:, None]
+    scaling = soft_scaling(TrainingValues.of(column))
+    scaled = scaling.forward(column)
+    if not np.any(np.abs(scaled) > _FAR * scaling.knee):
+        return np.array([-np.inf, np.inf])
+    return scaling.backward(_company(scaled, _STRAYS, scaling.knee))[:, 0]
+
+
+def _outermost(rows: Array, strays: int) -> Array:
+    """Keeps enough of each column's least and greatest values to find its `_company`."""
+    ordered = np.sort(np.nan_to_num(rows), axis=0)
+    return np.delete(ordered, np.s_[strays + 1 : max(len(rows) - strays - 1, 0)], axis=0)
+
+
+def _company(rows: Array, strays: int, limits: Array) -> Array:
+    """Gives (2, columns): the most extreme values after the strays, or else the limits."""
+    ordered = np.sort(np.vstack([np.nan_to_num(rows), np.zeros((strays + 1, len(limits)))]), axis=0)
+    return _SIDES * np.maximum(_SIDES * ordered[[strays, -strays - 1]], limits)
+
+
+def _clipped(bounds: Array, whole: Chunk, values: RowBlock, chunk: Chunk, pick: Pick) -> Array:
+    return np.clip(dense(whole.encode(values, whole, pick) if whole.encode else values), *bounds)

@@ -1,0 +1,111 @@
+"""Cross-validation: divides a sample of the rows into folds, and trains a map without each."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from somcli.backends.base import Backend
+from somcli.backends.cpu.backend import CpuBackend
+from somcli.core.arrays import Array, dense
+from somcli.dataset.dataset import Dataset
+from somcli.dataset.repeats import distinct_among, keys_of
+from somcli.dataset.sample import dataset_of
+from somcli.dataset.series import times_at
+from somcli.features.scalers import soft_scaling
+from somcli.features.scaling import Scaling
+from somcli.features.selection import extent_of
+from somcli.features.values import TrainingValues
+from somcli.training.checkpoint import Checkpoint
+from somcli.training.initial import PrincipalComponents
+from somcli.training.loop import train_runs
+from somcli.training.plan import Plan, plan_for_fold
+
+_FOLDS = 10
+_WORTH_A_DEVICE = 50_000  # rows; the CPU gives the same weights
+_STEADY_ROWS = 3000  # independent rows, whose scaling no fold changes by as much as 1%
+
+Rescale = Callable[[Array], Array]
+
+
+def are_independent(plan: Plan, data: Dataset) -> bool:
+    """Tells whether nothing says that the rows are a time series, or come in groups."""
+    is_series = data.roles.time or plan.config.input.window or data.census.has_rising_dates
+    return not (is_series or data.roles.group)
+
+
+class Folds:
+    """Equal rows share a fold, and so do a group's rows. A time series is cut into stretches."""
+
+    def __init__(self, plan: Plan, backend: Backend, numbers: Array) -> None:
+        """`numbers` are the rows to divide, in rising order."""
+        self._plan, self._backend, data = plan, backend, backend.data
+        self._rows, self._weights = dense(data.chunks.gather(numbers)), data.weights_of(numbers)
+        self.distinct = distinct_among(keys_of(self._rows), self._weights)
+        ranks = self._ranks(numbers[self.distinct.first])
+        # With more features than rows, distances vary so little that a tenth fewer rows shows.
+        wanted = 2 * _FOLDS if data.width >= len(ranks) else _FOLDS
+        self.count = min(wanted, int(ranks.max()) + 1)
+        self.of_distinct = ranks * self.count // (ranks.max() + 1)
+
+    def _ranks(self, numbers: Array) -> Array:
+        """Puts the distinct rows in an order to be cut into folds. Those of one rank stay whole."""
+        data, rng = self._backend.data, np.random.default_rng(self._plan.training.seed)
+        if data.roles.group:
+            groups = data.chunks.gather(numbers, lambda chunk, pick: chunk.column("group", pick))
+            names, which = np.unique(groups, return_inverse=True)
+            if len(names) > 1:
+                return rng.permutation(len(names))[which]
+        if data.roles.time:
+            times = times_at(data.chunks, numbers, self._plan.config.input.date_format)
+            return np.argsort(np.argsort(times, kind="stable"))
+        if self._plan.config.input.window or data.census.has_rising_dates:
+            return np.arange(len(numbers))
+        # A row's length depends on no order of the rows or the columns, so neither do the folds.
+        lengths = np.abs(self._rows).sum(axis=1, dtype=float, where=~np.isnan(self._rows))[
+            self.distinct.first
+        ]
+        return rng.permutation(len(numbers))[np.argsort(np.argsort(lengths, kind="stable"))]
+
+    def map_without(self, fold: int) -> tuple[Array, Rescale]:
+        """Trains on the other folds. Gives the weights, and what puts a row on their scale."""
+        data = self._backend.data
+        kept = np.flatnonzero(self.of_distinct[self.distinct.which] != fold)
+        rescale = self._rescaling(self.of_distinct != fold)
+        rows = rescale(self._rows.take(kept, axis=0))
+        low, high, _ = extent_of(rows)
+        low, high = np.where(low <= high, [low, high], [data.low, data.high])
+        others = replace(dataset_of(data, rows, self._weights[kept]), low=low, high=high)
+        plan, backend = plan_for_fold(self._plan, others), self._backend
+        is_small = others.count < _WORTH_A_DEVICE
+        backend = (
+            CpuBackend(others, backend.metric, plan.lattice) if is_small else backend.over(others)
+        )
+        components = PrincipalComponents(others, is_rough=True)
+        (state,) = train_runs(plan, backend, components, Checkpoint.none(backend.memory))
+        return state.weights[:, : data.width], rescale
+
+    def _rescaling(self, is_kept: Array) -> Rescale:
+        """Fits each column's own scale again to some distinct rows, as a fold must not help."""
+        plan, data = self._plan, self._backend.data
+        is_steady = are_independent(plan, data) and len(self.distinct.first) > _STEADY_ROWS
+        if is_steady or plan.config.input.scale == "none" or not isinstance(plan.init, str):
+            return lambda rows: rows
+        numeric = data.pipeline.scaling.factor[: len(data.pipeline.columns.numeric)]
+        _, which, sharers = np.unique(numeric, return_inverse=True, return_counts=True)
+        distinct = self._rows.take(self.distinct.first, axis=0)
+        extent = extent_of(distinct[is_kept])
+        own = np.flatnonzero((sharers[which] == 1) & (extent.low < extent.high)[: len(numeric)])
+        scaling = data.pipeline.scaling.of(own)
+        values = scaling.backward(distinct[:, own])
+        whole, part = (soft_scaling(TrainingValues.of(some)) for some in (values, values[is_kept]))
+        refitted = Scaling(
+            scaling.offset, scaling.factor * part.factor / whole.factor, scaling.knee
+        )
+
+        def rescale(rows: Array) -> Array:
+            rescaled = rows.copy()
+            rescaled[:, own] = refitted.forward(scaling.backward(rows[:, own]))
+            return rescaled
+
+        return rescale

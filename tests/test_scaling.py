@@ -1,0 +1,231 @@
+"""Scaling that survives real columns, codes for missing values, and what `init` proposes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from sklearn import datasets
+from sklearn.metrics import adjusted_rand_score
+
+import somcli
+from somcli.errors import InputError
+from tests import reference
+from tests.helpers import NO_FOLDS, fcs_bytes
+
+
+def pipeline_of(data, **source):
+    model = somcli.train(data, {"input": source, "training": {"epochs": 1}} | NO_FOLDS)
+    return model._data.pipeline
+
+
+def test_auto_equals_the_reference_and_is_undone(rng):
+    rows = np.c_[rng.normal(5, 2, (900, 17)), rng.standard_cauchy(900), rng.lognormal(0, 2, 900)]
+    rows = np.c_[rows, rng.random(900) < 0.01, rng.exponential(size=900) * (rng.random(900) < 0.1)]
+    rows[0, 0], rows[1, 3], rows[2, 17] = 1e20, np.nan, -1e300
+    pipeline, expected = pipeline_of(rows), reference.soft_scaled(rows)
+    np.testing.assert_allclose(pipeline.encode(rows), expected, rtol=1e-6, atol=1e-6)
+    np.testing.assert_allclose(pipeline.to_scaled(rows), expected, rtol=1e-9, atol=1e-9)
+    np.testing.assert_allclose(pipeline.to_units(expected), rows, rtol=1e-8, atol=1e-8)
+
+
+@pytest.mark.parametrize("cases", [5, 10, 11, 30, 100, 101])
+def test_a_rare_class_with_large_values_is_learned_at_any_count(cases):
+    def payments(rng):
+        is_rare = np.arange(1000) < cases
+        amount = np.where(is_rare, rng.uniform(2e4, 3e4, 1000), rng.uniform(5, 100, 1000))
+        return {"a": rng.normal(size=1000), "amount": amount, "y": is_rare}
+
+    known, new = map(payments, map(np.random.default_rng, (0, 1)))
+    model = somcli.train(known, {"input": {"label": "y"}} | NO_FOLDS)
+    assert np.array_equal(model.map(new).label, new["y"])
+
+
+@pytest.mark.parametrize("rows", [5, 40])
+def test_a_wild_cell_under_a_window(rows, rng):
+    level = 10 * (np.arange(600) // 100 % 2) + rng.normal(size=600)
+    table = {"level": np.where(np.arange(600) == 250, 1e20, level), "b": rng.normal(size=600)}
+    model = somcli.train(table, {"input": {"window": {"rows": rows}}})
+    assert 9 < model.weights[..., 0].max() < 100
+    assert model.map(table).anomaly[250 : 250 + rows].all()
+    assert model.anomaly_threshold < 4
+
+
+def test_a_category_counts_as_a_number_in_its_place_would(rng):
+    table = pd.DataFrame({"a": rng.normal(size=500), "b": (rng.random(500) < 0.03) * 1.0})
+    as_number, as_words = pipeline_of(table), pipeline_of(table, categorical="b")
+    ends = as_number.to_scaled(np.array([[0, 0], [0, 1.0]]))
+    flags = as_words.to_scaled(np.array([[0, 1, 0], [0, 0, 1.0]]))
+    assert np.linalg.norm(np.diff(flags, axis=0)) == pytest.approx(np.diff(ends[:, 1])[0])
+
+
+def test_only_rounding_makes_a_constant(rng):
+    steps = rng.integers(0, 5, 300)
+    shares = rng.dirichlet(np.ones(3), 300).astype(np.float32).sum(axis=1)
+    table = {"latitude": (52.52 + 1e-5 * steps).round(5), "count": 1e8 + 8 * steps}
+    table |= {"stored": shares, "printed": shares.astype(str).astype(float)}
+    spreads = pipeline_of(table).to_scaled(np.column_stack(list(table.values()))).std(axis=0)
+    assert spreads == pytest.approx([1, 1, 0, 0], abs=0.01)
+
+
+def test_shared_keeps_the_proportions_of_principal_components(rng):
+    rows = rng.normal(size=(500, 40)) / np.arange(1, 41)
+    ratios = pipeline_of(rows, scale="shared").to_scaled(rows).std(axis=0) / rows.std(axis=0)
+    assert ratios == pytest.approx(ratios[0], rel=0.002)
+
+
+@pytest.mark.parametrize("training", [{}, {"epochs": 10}, {"algorithm": "online"}])
+@pytest.mark.parametrize("wild", [[9999], [1e20, -3e4, 5e7], [1e300] * 3])
+def test_wild_cells_neither_flatten_nor_drag_and_are_flagged(wild, training):
+    rows, truth = datasets.make_blobs(600, centers=[[0, 0], [10, 0], [20, 0]], random_state=0)
+    rows[: len(wild), 0] = wild
+    model = somcli.train(rows, {"training": training})
+    found = model.map(rows, culprit=True)
+    assert np.abs(model.weights).max() < 60  # four standard deviations
+    assert adjusted_rand_score(truth, model.cluster().ravel()[found.node]) > 0.97
+    assert found.anomaly[: len(wild)].all()
+    assert set(found.culprit[: len(wild)]) == {"c1"}
+    assert np.array_equal(np.bincount(found.node, minlength=model.hits.size), model.hits.ravel())
+
+
+def test_a_wild_row_goes_to_the_outermost_node(rng):
+    values = np.append(rng.normal(size=200), 1e12)
+    model = somcli.train(values)
+    found = model.map(values)
+    assert found.node[-1] == model.node_weights.argmax()
+    assert found.anomaly[-1]
+
+
+def test_clean_columns_get_z_scores_and_zscore_stays_the_textbooks(rng):
+    rows = rng.uniform(size=(2000, 4)) * [1, 10, 100, 1e4]
+    textbook = {"input": {"scale": "zscore"}}
+    assert np.array_equal(somcli.train(rows).weights, somcli.train(rows, textbook).weights)
+    rows[0, 0] = 1e9
+    assert somcli.train(rows, textbook).weights[..., 0].max() > 1e7
+
+
+def test_features_in_one_unit_share_a_scale(rng):
+    vector = rng.normal(size=(500, 3)) * [1, 10, 100]
+    model = somcli.train({"v": vector, "x": rng.normal(size=500)})
+    middle = {"v": np.array([[0, 0, 0.0], [30, 0, 0]]), "x": [0, 0]}
+    assert not model.map(middle).anomaly.any()
+    assert somcli.train(vector).map(middle["v"]).anomaly[1]
+
+
+@pytest.mark.parametrize(("code", "share"), [(-200, 0.05), (-200, 0.9), (99, 0.01), (-999.9, 0.2)])
+def test_a_code_for_missing_is_refused_until_it_is_settled(code, share, shell, rng):
+    frame = pd.DataFrame({"a": rng.normal(20, 3, 3000).round(2), "b": rng.normal(size=3000)})
+    frame.loc[rng.random(3000) < share, "a"] = code
+    frame.to_csv("data.csv", index=False)
+    message = shell.refusal("train", shell.config("data.csv"))
+    assert all(words in message for words in (f"{code} in 'a'", "input.missing"))
+    for missing, is_kept in ([code], False), ([], True):
+        model = somcli.train("data.csv", {"input": {"missing": missing}})
+        assert (np.abs(model.weights[..., 0] - 20).max() > 30) == is_kept
+    assert yaml.safe_load(somcli.suggest_config("data.csv"))["input"]["missing"] == [code]
+    with pytest.raises(InputError, match=str(code)):
+        somcli.train(frame.to_numpy(np.float32))
+
+
+@pytest.mark.parametrize("step", [{"derive": {"d": "a - b"}, "columns": "d"}, {"window": {}}])
+def test_a_code_is_found_before_arithmetic_hides_it(step, rng):
+    table = {
+        "a": np.where(rng.random(900) < 0.03, 99, rng.normal(22, 1, 900)),
+        "b": rng.random(900),
+    }
+    with pytest.raises(InputError, match="99 in 'a'"):
+        somcli.train(table, {"input": step})
+
+
+def test_zeros_and_two_valued_columns_are_values(rng):
+    flags = rng.random(1000) < 0.02
+    table = {"a": np.where(rng.random(1000) < 0.3, 0, rng.normal(500, 5, 1000)), "b": flags * 999}
+    table["steps"] = np.where(flags, 77, rng.normal(76, 0.01, 1000))
+    table["scaled"] = np.where(flags, -0.174, rng.normal(5, 0.3, 1000))
+    assert somcli.train(table).map(table).anomaly.mean() < 0.06
+
+
+def test_init_proposes_and_its_config_trains(shell, rng):
+    table = {"stamp": 1.7e9 + 60 * np.arange(400), "income": rng.lognormal(9, 1.2, 400)}
+    table |= {"region": rng.integers(1, 6, 400), "rating": rng.integers(1, 6, 400)}
+    table |= {"claims": rng.lognormal(3, 1.5, 400) * (rng.random(400) < 0.7)}
+    pd.DataFrame(table).to_csv("data.csv", index=False)
+    text = shell("init", "data.csv").stdout
+    given = yaml.safe_load(text)["input"]
+    assert (given["log"], given["categorical"], list(given["arcsinh"])) == (
+        ["income"],
+        ["region"],
+        ["claims"],
+    )
+    assert "stamp" not in given["columns"]
+    assert "# categorical: [region, rating]" in text
+    shell("train", shell.write("config.yaml", text))
+    assert "region=3" in somcli.load("som.h5").features
+
+
+@pytest.mark.parametrize(
+    ("values", "codes"),
+    [
+        (range(1, 6), [997, 998, 999]),
+        (range(1, 6), [-9, 77, 99]),
+        (range(18, 90), [-1]),
+        (range(7000, 200_000, 13), [-999]),
+        (range(-90, -30), [-9999]),
+        (range(2), [9]),
+        (range(1000), [65535, 1e20]),
+        (range(90, 100), []),
+        (range(-2, 3), []),
+        (range(-30, 40, 10), []),
+        ([0, 1], []),
+        ([3, 4, 5, 6, 8], []),
+        ([0, 1, 300, 600, 762, 4880], []),
+    ],
+)
+def test_which_values_are_codes(values, codes, rng, shell):
+    cells = np.r_[rng.choice(values, 600), np.repeat(codes, 5)]
+    pd.DataFrame({"a": cells, "b": rng.random(len(cells))}).to_csv("data.csv", index=False)
+    given = yaml.safe_load(somcli.suggest_config("data.csv"))["input"].get("missing", [])
+    assert list(map(float, given)) == codes
+
+
+def test_a_rare_code_is_found_in_a_large_file_and_through_a_transform(rng):
+    cells = rng.lognormal(size=100_000).clip(max=300)
+    cells[[5, 6, 50_000, 70_000, 99_999]] = 9999
+    with pytest.raises(InputError, match=r"missing: \[9999\]"):
+        somcli.train({"a": cells}, {"input": {"log": "a"}})
+
+
+def test_init_proposes_text_columns_and_a_shared_scale(shell, rng):
+    def proposed(frame):
+        frame.to_csv("data.csv", index=False)
+        return yaml.safe_load(somcli.suggest_config("data.csv"))["input"]
+
+    words = pd.DataFrame(rng.choice(list("uvw"), (200, 4)), columns=["p", "q", "r", "class"])
+    given = proposed(words.assign(name=[f"n{i}" for i in range(200)], amount=rng.random(200)))
+    assert (given["id"], given["categorical"], given["scale"]) == ("name", list("pqr"), "auto")
+    components = pd.DataFrame(rng.normal(size=(200, 30)) / np.arange(1, 31) ** 0.5).add_prefix("PC")
+    assert proposed(components)["scale"] == "shared"
+    assert proposed(components * 10 ** rng.normal(size=30))["scale"] == "auto"
+
+
+def test_init_knows_mass_cytometry_by_its_metals(shell, rng):
+    channels = ["Time", "BC1_Pd102", "CD19_Nd142", "CD3_Er170", "DNA1_Ir191"]
+    shell.write("cells.fcs", fcs_bytes(rng.lognormal(4, 2, (60, 5)).astype("<f4"), channels))
+    given = yaml.safe_load(somcli.suggest_config("cells.fcs"))["input"]
+    assert (given["columns"], given["arcsinh"]) == (["CD19_Nd142", "CD3_Er170"], 5)
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.xlsx"])
+def test_our_own_answers_are_not_trained_on(output, shell, rng):
+    model = somcli.train(shell.write_rows("data.csv", rng.normal(size=(60, 2))), NO_FOLDS)
+    model.map_to_file("data.csv", output, extras=["filled", "second", "position"])
+    again = somcli.train(output, NO_FOLDS)
+    assert (again.features, again.origin["left_out"]["distance"]) == (
+        ["f0", "f1"],
+        "an answer of map",
+    )
+
+
+def test_infinity_listed_as_missing_in_a_config(shell):
+    shell.write("data.csv", "a,b\n1.5,2.5\ninf,0.5\n2.5,1.5\n")
+    model = somcli.train(None, shell.write("c.yaml", "input: {path: data.csv, missing: [.inf]}"))
+    assert model.map("data.csv").missing.tolist() == [0, 1, 0]

@@ -132,7 +132,7 @@ def _for_categories(
     few = [name for name in few if name not in labels]
     reasons = ["these numbers look like codes"] if sure else []
     # Among many numbers, a few columns of text mostly say what the rows are, and are no features.
-    if len(few) >= numeric:
+    if len(few) > 1.5 * numeric:
         sure, reasons = sure + few, [*reasons, "most of the table is text with few values"]
     else:
         unsure += few

@@ -50,7 +50,7 @@ def codes_among(distinct: Array, counts: Array) -> Array:
         return distinct[:0]
     strays = len(ordinary) // 50  # so that one absurd value does not hide a code
     gaps, width = np.diff(distinct), ordinary[-1 - strays] - ordinary[strays]
-    crosses_zero = (distinct[:-1] < 0) & (distinct[1:] >= 0)
+    crosses_zero = (distinct[:-1] < 0) & (distinct[1:] >= 0) & (counts[:-1] >= _REPEATS)
     is_wide = (gaps >= width) & (gaps >= np.abs(distinct[1:]) / 10)  # 77 is no jump from 76
     is_cut = is_wide | (crosses_zero & (gaps > 2 * np.median(np.diff(ordinary))))
     part = np.append(0, np.cumsum(is_cut))

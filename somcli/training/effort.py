@@ -7,7 +7,7 @@ from somcli.backends.cpu.local_search import epoch_work
 LEAST_EPOCHS, _MOST_EPOCHS, _USUAL_EPOCHS = 9, 36, 18
 _VISITS_A_ROW, _MOST_VISITS_A_NODE = 5, 3000  # of a row by a refining epoch
 _LEAST_ROWS_A_NODE, _LEAST_ROWS = 40, 24_000  # the second so that a rare population has some
-_HELD_OUT = 4000  # rows that large data can spare, which then set the anomaly threshold
+_HELD_OUT = 3000  # rows that large data can spare, which then set the anomaly threshold
 _SMALL_WORK = 2.4e7  # a few milliseconds, which any job can spare
 _SAMPLE_VALUES = 2**26  # or a third of the data, if that is more
 

@@ -1,5 +1,6 @@
 """Cross-validation: divides a sample of the rows into folds, and trains a map without each."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -21,17 +22,30 @@ from somcli.training.initial import PrincipalComponents
 from somcli.training.loop import train_runs
 from somcli.training.plan import Plan, plan_for_fold
 
-_FOLDS = 10
+_LEAST_FOLDS, _USUAL_FOLDS, _MOST_FOLDS = 5, 10, 20
+_MOST_DIMENSIONS = 300  # that real rows vary in, however many features they have
 _WORTH_A_DEVICE = 50_000  # rows; the CPU gives the same weights
 _STEADY_ROWS = 3000  # independent rows, whose scaling no fold changes by as much as 1%
 
-Rescale = Callable[[Array], Array]
+Rescale = Callable[[Array], Array]  # in place
 
 
 def are_independent(plan: Plan, data: Dataset) -> bool:
     """Tells whether nothing says that the rows are a time series, or come in groups."""
     is_series = data.roles.time or plan.config.input.window or data.census.has_rising_dates
     return not (is_series or data.roles.group)
+
+
+def _fold_count(plan: Plan, data: Dataset) -> int:
+    """Chooses how many folds. Each costs a training, but a map without a large one fits worse.
+
+    That shows most where the rows are few and wide, as their distances then vary little.
+    """
+    if not are_independent(plan, data):
+        return _USUAL_FOLDS
+    dimensions = min(data.width, _MOST_DIMENSIONS)
+    count = _MOST_FOLDS * math.sqrt(dimensions * data.copies / data.count)
+    return min(max(round(count), _LEAST_FOLDS), _MOST_FOLDS)
 
 
 class Folds:
@@ -43,9 +57,7 @@ class Folds:
         self._rows, self._weights = dense(data.chunks.gather(numbers)), data.weights_of(numbers)
         self.distinct = distinct_among(keys_of(self._rows), self._weights)
         ranks = self._ranks(numbers[self.distinct.first])
-        # With more features than rows, distances vary so little that a tenth fewer rows shows.
-        wanted = 2 * _FOLDS if data.width >= len(ranks) else _FOLDS
-        self.count = min(wanted, int(ranks.max()) + 1)
+        self.count = min(_fold_count(plan, data), int(ranks.max()) + 1)
         self.of_distinct = ranks * self.count // (ranks.max() + 1)
 
     def _ranks(self, numbers: Array) -> Array:
@@ -93,9 +105,9 @@ class Folds:
             return lambda rows: rows
         numeric = data.pipeline.scaling.factor[: len(data.pipeline.columns.numeric)]
         _, which, sharers = np.unique(numeric, return_inverse=True, return_counts=True)
-        distinct = self._rows.take(self.distinct.first, axis=0)
-        extent = extent_of(distinct[is_kept])
-        own = np.flatnonzero((sharers[which] == 1) & (extent.low < extent.high)[: len(numeric)])
+        distinct = self._rows[self.distinct.first, : len(numeric)]
+        extent = extent_of(np.ascontiguousarray(distinct[is_kept]))
+        own = np.flatnonzero((sharers[which] == 1) & (extent.low < extent.high))
         scaling = data.pipeline.scaling.of(own)
         values = scaling.backward(distinct[:, own])
         whole, part = (soft_scaling(TrainingValues.of(some)) for some in (values, values[is_kept]))
@@ -104,8 +116,7 @@ class Folds:
         )
 
         def rescale(rows: Array) -> Array:
-            rescaled = rows.copy()
-            rescaled[:, own] = refitted.forward(scaling.backward(rows[:, own]))
-            return rescaled
+            rows[:, own] = refitted.forward(scaling.backward(rows[:, own]))
+            return rows
 
         return rescale

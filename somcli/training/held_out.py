@@ -3,6 +3,7 @@
 Training rows lie nearer than new ones will, as each has drawn the nodes toward itself.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -46,9 +47,9 @@ class HeldOut(NamedTuple):
 def held_out_distances(model: MapData, plan: Plan, backend: Backend, wanted: float) -> HeldOut:
     """Holds out about `wanted` rows, or all that it can. Of a series or groups, it takes all."""
     data = backend.data
-    if len(unseen := _unseen_rows(model, plan, data, wanted)):
+    if len(unseen := _unseen_rows(model, plan, data, 2 * wanted)):  # they cost little
         distinct = distinct_among(keys_of(data.chunks.gather(unseen)), data.weights_of(unseen))
-        if 3 * len(distinct.first) >= min(wanted, data.count):
+        if len(distinct.first) >= wanted / 2:
             return _measured(
                 model, data, unseen, distinct, [(np.arange(len(distinct.first)), None)]
             )
@@ -62,7 +63,7 @@ def held_out_distances(model: MapData, plan: Plan, backend: Backend, wanted: flo
     share = min(wanted / count, 1) if are_independent(plan, data) else 1
     parts = [
         (np.flatnonzero(folds.of_distinct == fold), partial(folds.map_without, fold))
-        for fold in range(max(round(share * folds.count), 1))
+        for fold in range(math.ceil(share * folds.count))
     ]
     return _measured(model, data, numbers, folds.distinct, parts)
 
@@ -107,7 +108,7 @@ def _measured(
         found = own = distances(model.scaled, rows)
         if map_without:
             weights, rescale = map_without()
-            found = distances(weights, rescale(rows))
+            found = distances(weights, rescale(rows.copy()))
         missing = model.pipeline.missing_in(rows)
         entries.append((missing, found, own, distinct.weights[held], new_weights[held]))
         is_clipped.append(

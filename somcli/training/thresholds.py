@@ -12,7 +12,7 @@ from somcli.model.data import MapData, Thresholds
 from somcli.training.held_out import ENOUGH_WITH_GAPS, HeldOut, held_out_distances
 from somcli.training.plan import Plan
 
-_EXCEEDING, _LEAST_EXCEEDING = 30, 4  # rows beyond the threshold: enough, and too few to count on
+_EXCEEDING, _LEAST_EXCEEDING = 15, 4  # rows beyond the threshold: enough, and too few to count on
 _LEAST_IN_A_BAND = 60  # rows
 _ROWS_TO_SHOW_GAPS = 4000
 

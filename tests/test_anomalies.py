@@ -62,6 +62,7 @@ def test_only_a_time_or_dates_make_a_series(rng, shell):
     assert series > 1.3 * plain
     rows.assign(day=days.strftime("%d/%m/%Y")).to_csv("log.csv", index=False)
     assert threshold("log.csv") == pytest.approx(series, rel=0.03)
+    assert threshold(rows.set_axis(days)) == series
     assert threshold(rows.assign(born=rng.permutation(days))) == plain
     shuffled = rows.assign(day=days.strftime("%m/%d/%Y")).sample(frac=1, random_state=0)
     assert threshold(shuffled, time="day") == pytest.approx(series, rel=0.03)

@@ -40,7 +40,7 @@ def test_a_rare_class_with_large_values_is_learned_at_any_count(cases):
     assert np.array_equal(model.map(new).label, new["y"])
 
 
-@pytest.mark.parametrize("rows", [5, 40])
+@pytest.mark.parametrize("rows", [5, 40, 90])
 def test_a_wild_cell_under_a_window(rows, rng):
     level = 10 * (np.arange(600) // 100 % 2) + rng.normal(size=600)
     table = {"level": np.where(np.arange(600) == 250, 1e20, level), "b": rng.normal(size=600)}
@@ -166,7 +166,16 @@ def test_init_proposes_and_its_config_trains(shell, rng):
     ("values", "codes"),
     [
         (range(1, 6), [997, 998, 999]),
-        (range(1, 6), [-9, 77, 99]),
+        (range(1, 6), [-9, 66, 77, 88, 99]),
+        (range(1, 6), [8, 9]),
+        (range(1, 6), [-9, -8, -2, -1]),
+        (range(500), [-9999, -6999]),
+        (range(1, 10), []),
+        (range(-1, 2), []),
+        ([-3, -2, -1, 1, 2, 3], []),
+        ([-8, -7, -6, -5, 0, 1, 2], []),
+        ([0, 19, 49, 99], []),
+        (10 ** np.linspace(17, 27, 300), []),
         (range(18, 90), [-1]),
         (range(7000, 200_000, 13), [-999]),
         (range(-90, -30), [-9999]),
@@ -229,3 +238,21 @@ def test_infinity_listed_as_missing_in_a_config(shell):
     shell.write("data.csv", "a,b\n1.5,2.5\ninf,0.5\n2.5,1.5\n")
     model = somcli.train(None, shell.write("c.yaml", "input: {path: data.csv, missing: [.inf]}"))
     assert model.map("data.csv").missing.tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize(("rows", "cells", "size"), [(500, 6, 1e20), (100, 1, 30), (60, 2, 1e4)])
+def test_strays_leave_the_alarm_on(rows, cells, size, rng):
+    values = rng.normal(size=(rows, 6))
+    values[range(cells), range(cells)] = size
+    model = somcli.train(values)
+    assert model.map(values[:cells]).anomaly.all()
+    assert model.map(rng.normal(size=(200, 6)) + 30 * np.eye(6)[5]).anomaly.all()
+
+
+@pytest.mark.parametrize("size", [40, 150, 1e20])
+def test_one_absurd_target_spoils_little(size, rng):
+    x = rng.normal(size=(3600, 4))
+    y = 3 * x[:, 0] + np.sin(2 * x[:, 1])
+    fits = (somcli.SOMRegressor().fit(x[:600], np.r_[first, y[1:600]]) for first in (y[0], size))
+    clean, spoiled = (np.std(fit.predict(x[600:]) - y[600:]) for fit in fits)
+    assert spoiled < 1.25 * clean

@@ -160,3 +160,10 @@ def test_categories_alone_and_a_settled_code(rng):
     model = somcli.train(table, {"input": {"missing": []}})
     coded = table | {"gain": np.where(np.arange(200) < 9, 9999, table["gain"])}
     assert model.update(coded).rows == somcli.train(coded, model.config).rows + 200
+
+
+def test_a_step_with_no_answers_or_no_rows_to_learn(frame):
+    old = somcli.train(frame[:500], {"input": ROLES | {"where": "a < 99"}})
+    newer = old.update(frame[500:520].assign(kind=None, y=np.nan))
+    assert (newer.rows, newer.labels.counts.sum(), newer.target.counts.sum()) == (520, 500, 500)
+    assert np.array_equal(old.update(frame[:9].assign(a=100)).weights, old.weights)

@@ -53,6 +53,10 @@ _WEIGHT_UNIT = 2**24  # whole units add up alike in any order
 Encode = Callable[[RowBlock, Chunk, Pick], RowBlock]
 
 
+class NoUsableRow(InputError):
+    """The data has rows, perhaps, but none to learn from."""
+
+
 class MapStart(NamedTuple):
     """An earlier map that training goes on from."""
 
@@ -95,6 +99,7 @@ def load_dataset(
     tables = chain([first], rest)
     if start and _reads_alike(start.pipeline, first):
         data = load_for_map(tables, config, roles, start, spool, communicator, checksums=checksums)
+        _checked_roles(roles, source, data.census, np.ones(len(roles.columns), bool))
         return data, first
 
     ingester = Ingester(source, roles, columns, transform, spool)
@@ -151,7 +156,7 @@ def load_for_map(
     if _seeks_codes(source, first):
         known = pipeline.to_units(nodes)[:, : len(columns.numeric)]
         refuse_codes(find_codes(values, pipeline.transform, known), columns.numeric)
-    roles = _checked_roles(roles, source, census, np.ones(len(columns.numeric), bool))
+    roles = roles if census.classes else replace(roles, label=None)
     # What the map has nodes for is ordinary. A model of format version 2 has no knees.
     knee, reach = pipeline.scaling.knee, np.abs(nodes).max(axis=0)
     is_soft = source.scale in SOFT and not first.sparse
@@ -166,10 +171,11 @@ def _values_of(chunks: Chunks, census: Census, roles: Roles, source: Input) -> T
         weighed = " and a weight above 0" if roles.weight else ""
         chosen = " among those that input.where keeps" if source.where else ""
         name = next(iter(census.files), "The data")
-        raise InputError(f"{name} has no row with a value in the columns used{weighed}{chosen}.")
+        raise NoUsableRow(f"{name} has no row with a value in the columns used{weighed}{chosen}.")
     if roles.time:  # unreadable times are refused now, and not after the training
         times_at(chunks, chunks.fixed_sample(_CHECKED_TIMES), source.date_format)
-    return values_in(chunks, Chunk.rows, census.extent, census.heaviest if roles.weight else None)
+    values = values_in(chunks, Chunk.rows, census.extent, census.heaviest if roles.weight else None)
+    return values._replace(reached=source.window.rows / chunks.count if source.window else 0)
 
 
 def _seeks_codes(source: Input, table: Table) -> bool:

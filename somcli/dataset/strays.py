@@ -19,7 +19,7 @@ from somcli.features.values import TrainingValues
 from somcli.kernels.layout import LocalFit
 
 _STRAYS = 4  # at each end of a column; more values than that are a population
-_FAR = 2  # times the ordinary limit. Twice the knee is 58 standard deviations.
+_FAR = 1.35  # times the knee. That is 7 standard deviations, which normal data never reaches.
 _SIDES = np.array([[-1], [1]])
 
 

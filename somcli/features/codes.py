@@ -18,23 +18,23 @@ from somcli.features.values import TrainingValues
 
 _REPEATS = 5  # cells; fewer are strays, which scaling makes harmless
 _VAST = 1e19  # fill values such as 1e20 and 9.97e36 lie beyond this
+_MOST_IN_A_FAMILY = 6
 
 
 @cache
 def _spellings() -> Array:
     """Lists the usual codes as float32, which also absorbs the rounding of a transform."""
-    nines = [10**digits - 1 for digits in range(2, 10)]
-    neighbours = [code - step for code in nines for step in range(1, 5)]  # 98, 997
-    repeated = [code // 9 * digit for code in nines for digit in (7, 8)]  # 77, 888
-    decimals = [code + rest for code in (9, *nines) for rest in (0.9, 0.99, 0.999, 0.25)]
+    nines = [10**digits - 1 for digits in range(1, 11)]
+    decimals = [code + rest for code in nines for rest in (0.9, 0.99, 0.999, 0.25)]
     limits = [2**bits - less for bits in (15, 16, 31, 32) for less in (0, 1)]
-    either_sign = np.array([9, *nines, *neighbours, *repeated, *decimals, *limits])
-    negative = [-digit * 10**zeros for digit in range(1, 10) for zeros in range(10)]  # -1, -200
-    return np.concatenate([either_sign, -either_sign, negative]).astype(np.float32)
+    either_sign = np.array([*nines, *(code - 1 for code in nines[1:]), *decimals, *limits, 1e10])
+    hundreds = [digit * 10**zeros for digit in range(1, 10) for zeros in range(2, 10)]
+    negative = [1, *hundreds, *(code - 1 for code in hundreds if code >= 1000)]  # -200, -6999
+    return np.concatenate([either_sign, -either_sign, np.negative(negative)]).astype(np.float32)
 
 
 def is_spelled_as_a_code(values: Array) -> Array:
-    """Tells which values look like 99, 998, 777, -999.9, -1, -200, 65535 or 1e20."""
+    """Tells which values look like 99, 998, -999.9, -1, -200, 65535 or 1e20."""
     single = np.clip(values, -_VAST, _VAST).astype(np.float32)
     return np.isin(single, _spellings()) | (np.abs(values) >= _VAST)
 
@@ -42,20 +42,35 @@ def is_spelled_as_a_code(values: Array) -> Array:
 def codes_among(distinct: Array, counts: Array) -> Array:
     """Picks the codes from a column's distinct values, in rising order, and their counts.
 
-    The values are cut at each gap that is as wide as the ordinary values' range, and at a gap
-    across zero. A part that holds only spellings of codes, in enough cells, is a family.
+    A repeated value that is spelled as a code heads a family: the values within a third of it, such
+    as 997 and 998 beside 999, or for a negative one all the negative values if they are few.
     """
-    is_spelled = is_spelled_as_a_code(distinct)
-    if len(ordinary := distinct[~is_spelled]) < 2:
-        return distinct[:0]
-    strays = len(ordinary) // 50  # so that one absurd value does not hide a code
-    gaps, width = np.diff(distinct), ordinary[-1 - strays] - ordinary[strays]
-    crosses_zero = (distinct[:-1] < 0) & (distinct[1:] >= 0) & (counts[:-1] >= _REPEATS)
-    is_wide = (gaps >= width) & (gaps >= np.abs(distinct[1:]) / 10)  # 77 is no jump from 76
-    is_cut = is_wide | (crosses_zero & (gaps > 2 * np.median(np.diff(ordinary))))
-    part = np.append(0, np.cumsum(is_cut))
-    is_family = ~np.isin(part, part[~is_spelled]) & (np.bincount(part, counts)[part] >= _REPEATS)
-    return distinct[is_family]
+    heads = distinct[is_spelled_as_a_code(distinct) & (counts > 1)]
+    if len(heads) > 4 * _MOST_IN_A_FAMILY:  # as among masses of 1e30
+        return heads[:0]
+    families = [np.abs(distinct - head) <= abs(head) * 0.34 for head in heads]
+    if np.sum(distinct < 0) <= _MOST_IN_A_FAMILY and np.any(heads < 0):
+        heads, families = np.append(heads, heads[0]), [*families, distinct < 0]
+    # A value with many neighbours is an ordinary one, however it is spelled.
+    few = [at for at, members in enumerate(families) if members.sum() <= _MOST_IN_A_FAMILY]
+    is_other_code = np.any([families[at] & (abs(heads[at]) >= 98) for at in few], axis=0)
+    is_code = np.zeros(len(distinct), bool)
+    for at in few:
+        others = distinct[~(families[at] | is_other_code)]
+        if counts[families[at]].sum() >= _REPEATS and len(others) > 1:
+            is_code |= families[at] & _stands_apart(heads[at], distinct[families[at]], others)
+    return distinct[is_code]
+
+
+def _stands_apart(head: float, family: Array, others: Array) -> bool:
+    """Tells whether a family lies well outside the other values, or alone below zero."""
+    strays = len(others) // 50  # so that one absurd value does not hide a code
+    width, steps = others[-1 - strays] - others[strays], np.diff(others)
+    gap, least_gap = np.abs(others - head).min(), np.abs(others[:, None] - family).min()
+    if head < 0 <= others[0]:
+        return bool(gap >= 3 * np.median(steps) and least_gap > np.median(steps))
+    step = np.quantile(steps, 0.9, method="higher")
+    return bool(gap >= max(3 * step, 0.75 * width, abs(head) / 10) and least_gap > step)
 
 
 def find_codes(

@@ -58,10 +58,10 @@ def winsorized(values: TrainingValues) -> TrainingValues:
     rest of its values.
     """
     sample = values.small_sample()
-    median = quantiles(sample, [0.5])[0]
+    median, bulk = quantiles(sample, [0.5])[0], np.clip(1 - 1.5 * values.reached, 0.5, _BULK)
     with np.errstate(over="ignore"):
         apart = np.abs(sample - median)
-        reach = _REACH * quantiles(np.where(apart > 0, apart, np.nan), [_BULK])[0]
+        reach = _REACH * quantiles(np.where(apart > 0, apart, np.nan), [bulk])[0]
         low = np.fmax(values.extent.low, median - reach)
         high = np.fmin(values.extent.high, median + reach)
     return values._replace(extent=Extent(low, high, values.extent.has_missing))

@@ -22,6 +22,7 @@ class TrainingValues(NamedTuple):
     sample: Callable[[int], Array]
     extent: Extent
     communicator: Communicator
+    reached: float = 0  # the share of the rows that one cell is copied into, as by a window
 
     @classmethod
     def of(cls, rows: Array) -> "TrainingValues":

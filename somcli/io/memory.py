@@ -67,6 +67,11 @@ def _frame(data: Any, options: Reading) -> Table:
     index = getattr(getattr(data, "index", None), "name", None)
     if has_index := index is not None and str(index) not in columns:
         columns[str(index)] = _column_of(data.index)
+    has_dates = (
+        not has_index and getattr(getattr(data, "index", None), "inferred_type", "") == "datetime64"
+    )
+    if has_dates:
+        columns["(index)"] = _column_of(data.index)
     table = ArrayTable(_SOURCE, options, columns=columns)
     table.named = names != list(range(len(names)))
     if has_index:

@@ -16,7 +16,6 @@ from somcli.core.arrays import Array, dense
 from somcli.dataset.dataset import Dataset
 from somcli.dataset.repeats import Distinct, distinct_among, keys_of
 from somcli.dataset.sample import rows_in_sample
-from somcli.dataset.strays import strays_in
 from somcli.model.data import MapData
 from somcli.training.folds import Folds, Rescale, are_independent
 from somcli.training.plan import Plan
@@ -98,9 +97,9 @@ def _measured(
 
     gaps = _scarce_gaps(rows_of(held) for held, _ in parts) if data.has_missing else np.empty(0)
     new_weights = distinct.weights * np.minimum(np.median(distinct.copies) / distinct.copies, 1)
-    entries, is_clipped, is_real = [], [], []
+    entries, is_clipped = [], []
     for held, map_without in parts:
-        rows, count = rows_of(held), len(held)
+        rows = rows_of(held)
         if len(gaps):  # complete rows stand in for incomplete ones, with the gaps of those
             complete = np.flatnonzero(~np.isnan(rows).any(axis=1))
             blanked = np.where(gaps[held[complete] % len(gaps)], np.nan, rows[complete])
@@ -114,13 +113,14 @@ def _measured(
         is_clipped.append(
             ((rows < data.low[: data.width]) | (rows > data.high[: data.width])).any(1)
         )
-        is_real.append(np.arange(len(rows)) < count)
     every = HeldOut(*map(np.concatenate, zip(*entries, strict=True)))
     is_usable = ~np.isnan(every.distance + every.own_distance)
-    if data.unclipped and len(real := every.distance[is_usable & np.concatenate(is_real)]):
+    if data.unclipped and is_usable.any():
         # A stray that lies far beyond all the other rows is no measure of normal ones.
-        farthest_other = np.sort(real)[-strays_in(model.config.input) - 1 :][0]
-        is_usable &= ~(np.concatenate(is_clipped) & (every.distance > 2 * farthest_other))
+        is_stray = np.concatenate(is_clipped)
+        usual = np.quantile(every.distance[is_usable], 0.75)
+        farthest = every.distance[is_usable & ~is_stray].max(initial=usual)
+        is_usable &= ~(is_stray & (every.distance > 1.5 * farthest))
     return every.take(np.flatnonzero(is_usable))
 
 

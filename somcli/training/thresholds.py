@@ -65,7 +65,8 @@ def _limit(held: HeldOut, share: float) -> float:
     if not len(held.weight):
         return math.inf
     weights = held.new_weight / held.new_weight.max()
-    share = min(share * held.weight.sum() / held.new_weight.sum(), max(share, 0.5))
+    # Surplus copies will most likely come again, and lie within. If not, the rate at most doubles.
+    share = min(share * min(held.weight.sum() / held.new_weight.sum(), 2), 1)
     # Kish's effective sample size: so many rows of equal weight would say as much.
     count = round(weights.sum() ** 2 / (weights**2).sum())
     steps = (np.arange(count) + 0.5) / count

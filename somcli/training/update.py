@@ -16,7 +16,7 @@ from somcli.core.arrays import Array, dense, spread_out
 from somcli.core.mpi import Communicator
 from somcli.core.threads import one_blas_thread
 from somcli.dataset.dataset import Dataset
-from somcli.dataset.loading import MapStart, load_for_map
+from somcli.dataset.loading import MapStart, NoUsableRow, load_for_map
 from somcli.dataset.sample import sample_of
 from somcli.dataset.spool import Spool
 from somcli.errors import InputError, advice, option, printable
@@ -50,7 +50,11 @@ def updated(
     Without `force`, it refuses a file that is wholly unlike the training data.
     """
     with closing(Spool(None, 0.5)) as spool, one_blas_thread():
-        data = _new_rows(model, tables, missing, where, spool)
+        try:
+            data = _new_rows(model, tables, missing, where, spool)
+        except NoUsableRow as nothing:  # a larger update would have passed over these rows too
+            log.warning(f"{nothing} The model stays as it is.")
+            return model
         novelty = _novelty(model, data, force)
         mean_weight = data.mean_weight() if math.isnan(model.mean_weight) else model.mean_weight
         # A file with no weights counts as the usual row does.
@@ -102,8 +106,10 @@ def _novelty(model: MapData, data: Dataset, force: bool) -> float:
         CpuSearch(model.scaled, model.metric, 0),
         1 - model.config.anomaly.share_within,
     )
-    for name, numbers in data.census.files.items():
-        if not numbers:
+    window = model.config.input.window
+    for name, every in data.census.files.items():
+        # A file's first windows are short, and so unlike nearly all of those in training.
+        if not (numbers := every[window.rows - 1 if window else 0 :]):
             continue
         picks = numbers.start + spread_out(len(numbers), _JUDGED_ROWS, np.random.default_rng(0))
         rows = whole.chunks.gather(picks)

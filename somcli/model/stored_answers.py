@@ -7,18 +7,11 @@ from typing import Any
 import numpy as np
 
 from somcli.io.labelled import put, put_axis
-from somcli.kernels.layout import LocalFit
 from somcli.kernels.loader.cpu import LANES
 from somcli.model.data import Clusters, Labels, MapData, Target
 from somcli.model.links import Links
-from somcli.model.local import TERMS, FitSums, LocalModels, Regression
-
-_FIT_AXES = {
-    **dict.fromkeys(("outputs", "intercepts"), ("node", "slot")),
-    **{"slopes": ("node", "term", "slot"), "mass": ("node",), "errors": ("node",)},
-    "bounds": ("end",),
-}
-_SUM_AXES = {"middles": ("node", "term"), "covariances": ("node", "pair"), "sizes": ("node",)}
+from somcli.model.local import TERMS, LocalModels
+from somcli.model.stored_regression import read_regression, write_regression
 
 
 def _target_name(at: int) -> str:
@@ -46,7 +39,7 @@ def write_answers(file: Any, model: MapData) -> None:
         fits = {"labels": local.label} | {_target_name(k): v for k, v in enumerate(local.targets)}
         for name, regression in fits.items():
             if regression:
-                _write_regression(group.create_group(name), regression)
+                write_regression(group.create_group(name), regression)
     if model.links:
         group = file.create_group("links")
         group.attrs["rows"] = model.links.rows
@@ -57,23 +50,6 @@ def write_answers(file: Any, model: MapData) -> None:
         clusters.attrs["how"] = json.dumps(model.clusters.how)
         if model.clusters.names:
             put(file, "cluster_names", model.clusters.names, ("cluster",))
-
-
-def _write_regression(group: Any, regression: Regression) -> None:
-    for part, values in regression.fit._asdict().items():
-        put(group, part, values, _FIT_AXES[part])
-    if sums := regression.sums:
-        group.attrs["row_weight"] = sums.row_weight
-        for part, axes in _SUM_AXES.items():
-            put(group, part, getattr(sums, part), axes)
-
-
-def _read_regression(group: Any) -> Regression:
-    fit = LocalFit(*(group[part][...] for part in LocalFit._fields))
-    if "sizes" not in group:
-        return Regression(fit, None)
-    middles, covariances, sizes = (group[part][...] for part in _SUM_AXES)
-    return Regression(fit, FitSums(middles, covariances, sizes, float(group.attrs["row_weight"])))
 
 
 def read_answers(file: Any, nodes: int, added: dict[str, dict[str, Any]]) -> dict[str, Any]:
@@ -96,7 +72,7 @@ def read_answers(file: Any, nodes: int, added: dict[str, dict[str, Any]]) -> dic
     )
     if group := file.get("local"):
         label, *targets = (
-            _read_regression(group[name]) if name in group else None for name in ("labels", *names)
+            read_regression(group[name]) if name in group else None for name in ("labels", *names)
         )
         basis = group["basis"][...] if "basis" in group else np.empty((0, 0), np.float32)
         parts["local"] = LocalModels(

@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import somcli
 from tests import reference
-from tests.helpers import METRICS
+from tests.helpers import METRICS, NO_FOLDS
 
 
 def surface(rng, rows, noise=0.2):
@@ -26,6 +26,86 @@ def surface(rng, rows, noise=0.2):
 
 
 ROLES = {"columns": list("abc"), "label": "kind", "target": ["z", "mass"]}
+
+LABELLED = {"input": {"label": "y"}} | NO_FOLDS
+
+
+def calibration_of(model):
+    return model._data.local.label.calibration
+
+
+def tempered(scores, temperature, floor):
+    shares = scores.clip(0) / scores.clip(0).sum(axis=1, keepdims=True)
+    odds = shares.clip(floor) ** (1 / temperature)
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def overlapping(rng, rows, classes=6, features=12, apart=0.6):
+    """Gaussian classes, each of which lies along an axis of its own."""
+    y = rng.integers(classes, size=rows)
+    x = rng.normal(size=(rows, features)) + 4 * apart * np.eye(classes, features)[y]
+    return {"x": x.astype(np.float32), "y": y}
+
+
+def calibration_error(model, new):
+    """The mean gap between `label_share` and the accuracy, over five bins of equal size."""
+    found = model.map({"x": new["x"]})
+    gaps = (found.label_share - (found.label == new["y"]))[np.argsort(found.label_share)]
+    return np.mean([abs(part.mean()) for part in np.array_split(gaps, 5)])
+
+
+def left_out_scores(rows, nodes, flags, weights):
+    """Fits each row's nodes again without its equals, and with the same penalty."""
+    apart = np.linalg.norm(rows[:, None] - nodes, axis=2)
+    shares = (np.sort(apart)[:, 7:8] - apart).clip(0) ** 2
+    shares /= shares.sum(axis=1, keepdims=True)
+    scores = np.zeros_like(flags)
+    for node, own in zip(nodes, shares.T, strict=True):
+        counts, terms = (own + 0.03) * (own > 0) * weights, np.c_[np.ones(len(rows)), rows - node]
+        size = np.average(terms[:, 1:] ** 2, axis=0, weights=counts).mean()
+        penalty = np.diag([0, *[size] * rows.shape[1]])
+        for at in np.flatnonzero(own):
+            weighted = terms.T * counts * (rows != rows[at]).any(axis=1)
+            slopes = np.linalg.solve(weighted @ terms + penalty, weighted @ flags)
+            scores[at] += own[at] * terms[at] @ slopes
+    return scores
+
+
+def test_the_temperature_is_fitted_to_rows_left_out_with_their_equals(rng):
+    rows, y = overlapping(rng, 150, classes=3, features=4).values()
+    rows[100:] = rows[:50]
+    weights, source = rng.uniform(1, 5, 150), {"label": "y", "weight": "w", "scale": "none"}
+    config = {"input": source, "map": {"size": [3, 4]}} | NO_FOLDS
+    model = somcli.train({"x": rows, "y": y, "w": weights}, config)
+    weights /= weights.mean()
+    scores = left_out_scores(rows.astype(float), model.node_weights, np.eye(3)[y], weights)
+    evidence = weights[50:100].sum() + (weights[:50] + weights[100:]).sum() / 2
+
+    def loss(floor, temperature):
+        right = tempered(scores, temperature, floor / 3)[np.arange(150), y]
+        return -evidence * np.average(np.log(right), weights=weights)
+
+    losses = np.vectorize(loss)(0.05 * 2 ** np.arange(5)[:, None], 2 ** np.linspace(-3, 3, 37))
+    np.testing.assert_allclose(calibration_of(model).log_losses, losses, rtol=1e-4)
+
+
+@pytest.mark.parametrize("apart", [0.3, 0.6, 1])
+def test_label_share_comes_true_across_its_range(apart, rng, shell):
+    somcli.train(overlapping(rng, 2000, apart=apart), LABELLED).save("som.h5")
+    assert calibration_error(somcli.load("som.h5"), overlapping(rng, 8000, apart=apart)) < 0.03
+
+
+def test_copies_of_rows_do_not_raise_the_confidence(rng):
+    picks, known = rng.integers(600, size=2400), overlapping(rng, 600, apart=0.4)
+    model = somcli.train({name: values[picks] for name, values in known.items()}, LABELLED)
+    assert calibration_error(model, overlapping(rng, 8000, apart=0.4)) < 0.05
+
+
+def test_many_small_updates_keep_the_calibration(rng):
+    model = somcli.train(overlapping(rng, 200), LABELLED)
+    for _ in range(40):
+        model = model.update(overlapping(rng, 25))
+    assert calibration_error(model, overlapping(rng, 8000)) < 0.03
 
 
 @pytest.mark.parametrize("gaps", [0, 0.1])
@@ -43,7 +123,8 @@ def test_the_blend_matches_the_reference(gaps, rng):
     np.testing.assert_allclose(
         found["estimate_z"], estimates.clip(frame.z.min(), frame.z.max()), atol=1e-5
     )
-    np.testing.assert_allclose(found.probabilities, scores / scores.sum(1)[:, None], atol=1e-4)
+    expected = tempered(scores, *calibration_of(model)[:2])
+    np.testing.assert_allclose(found.probabilities, expected, atol=1e-4)
     assert found.label.tolist() == [list("pqr")[at] for at in found.probabilities.argmax(axis=1)]
     np.testing.assert_allclose(found.label_share, found.probabilities.max(axis=1))
 

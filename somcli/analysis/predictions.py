@@ -6,10 +6,9 @@ from somcli.analysis.mapper import Found
 from somcli.analysis.nodes import at_nodes, estimate_names, node_answers
 from somcli.core.arrays import Array, dense
 from somcli.errors import InputError
-from somcli.kernels.loader.cpu import LANES
-from somcli.kernels.local import classify, estimate
+from somcli.kernels.local import estimate
 from somcli.model.data import MapData
-from somcli.model.local import terms_of
+from somcli.model.local import blend_shares, class_scores, terms_of
 
 
 class Predictor:
@@ -51,13 +50,17 @@ class Predictor:
         assert found.few
         rows, count = dense(found.rows), len(found.distance)
         terms = terms_of(rows, found.nearest.node, model.scaled, model.metric, model.local.basis)
-        given = terms, *found.few, model.local.centres
+        nodes, distances = found.few
+        given = terms, nodes, blend_shares(distances), model.local.centres
         if model.labels and (label := model.local.label):
-            classes = len(model.labels.classes)
-            every = np.zeros((count * self._wants_every, classes))
-            best, shares = np.empty(count, np.int32), np.empty(count)
-            classify(*given, label.fit, np.zeros(LANES + classes), best, shares, every)
-            answers = {"label": best, "label_share": shares, "probabilities": every}
+            scores, best = class_scores(*given, label.fit, len(model.labels.classes))
+            own, others = label.calibration.probabilities(scores)
+            answers["label"] = np.append(scores.classes, np.int32(-1))[best]
+            answers["label_share"] = np.append(own, np.nan)[best]
+            if self._wants_every:
+                every = np.where(best < 0, np.nan, others)[:, None].repeat(scores.shape[1], axis=1)
+                every[scores.rows, scores.classes] = own
+                answers["probabilities"] = every
         for name, (fit, _) in zip(estimate_names(model), model.local.targets, strict=True):
             values, errors = answers[name], answers[f"{name}_spread"] = np.empty((2, count))
             estimate(*given, fit, values, errors)

@@ -27,12 +27,6 @@ def project(rows: Array, basis: Array, out: Array) -> None:
 
 
 @inline
-def _share(distances: Array, rank: int) -> float:
-    gap = distances[-1] - distances[rank]
-    return gap * gap + 1e-200
-
-
-@inline
 def _answers(terms: Array, centre: Array, fit: LocalFit, node: int) -> Vector:
     sums = load(fit.intercepts[node], 0)
     for k in range(len(terms)):
@@ -42,68 +36,64 @@ def _answers(terms: Array, centre: Array, fit: LocalFit, node: int) -> Vector:
 
 
 @kernel
-def classify(
+def score_classes(
     terms: Array,
     nodes: Array,
-    distances: Array,
+    shares: Array,
     centres: Array,
     fit: LocalFit,
     scratch: Array,
+    rows: Array,
+    classes: Array,
+    values: Array,
     best: Array,
-    shares: Array,
-    every: Array,
-) -> None:
-    """Each class scores Σ (d_last - d)² answer; the positive scores, summing to 1, are its shares.
+) -> int:
+    """Lists the classes whose Σ share answer is positive, row by row, and counts those entries.
 
-    terms (n, terms); nodes and distances (n, blended); scratch (LANES + classes,) of zeros; best
-    and shares (n,), which get -1 and NaN where no node answers; every (n or 0, classes) of zeros.
+    terms (n, terms); nodes (n, blended or more); shares (n, blended); scratch (LANES + classes,)
+    of zeros; rows, classes and values (entries or more,); best (n,), each row's top entry or -1.
     """
-    answers, scores, used = scratch[:LANES], scratch[LANES:], max(nodes.shape[1] - 1, 1)
+    answers, scores, count = scratch[:LANES], scratch[LANES:], 0
     for i in range(len(terms)):
-        for rank in range(used if nodes[i, 0] >= 0 else 0):
+        used = shares.shape[1] if nodes[i, 0] >= 0 else 0
+        for rank in range(used):
             node = nodes[i, rank]
-            store(
-                answers,
-                0,
-                _answers(terms[i], centres[node], fit, node) * _share(distances[i], rank),
-            )
+            store(answers, 0, _answers(terms[i], centres[node], fit, node) * shares[i, rank])
             for slot in range(fit.outputs.shape[1]):
                 if fit.outputs[node, slot] >= 0:
                     scores[fit.outputs[node, slot]] += answers[slot]
-        whole, most, best[i] = 0.0, 0.0, -1
-        for rank in range(used if nodes[i, 0] >= 0 else 0):
+        most, best[i] = 0.0, -1
+        for rank in range(used):
             for output in fit.outputs[nodes[i, rank]]:
                 if output >= 0:
-                    score, scores[output] = max(scores[output], 0.0), 0.0
-                    whole += score
+                    score, scores[output] = scores[output], 0.0
                     if score > most:
-                        most, best[i] = score, output
-                    if len(every):
-                        every[i, output] += score
-        shares[i] = most / whole
-        for output in range(every.shape[1] if len(every) else 0):
-            every[i, output] /= whole
+                        most, best[i] = score, count
+                    if score > 0:
+                        rows[count], classes[count], values[count] = i, output, score
+                        count += 1
+    return count
 
 
 @kernel
 def estimate(
     terms: Array,
     nodes: Array,
-    distances: Array,
+    shares: Array,
     centres: Array,
     fit: LocalFit,
     values: Array,
     errors: Array,
 ) -> None:
-    """The mean of the answers and of the errors, weighted by (d_last - d)²; NaN for no answer.
+    """The mean of the answers and of the errors, weighted by the shares; NaN for no answer.
 
-    As `classify`, with values and errors (n,).
+    As `score_classes`, with values and errors (n,).
     """
     for i in range(len(terms)):
         whole = value = error = 0.0
-        for rank in range(max(nodes.shape[1] - 1, 1) if nodes[i, 0] >= 0 else 0):
+        for rank in range(shares.shape[1] if nodes[i, 0] >= 0 else 0):
             node = nodes[i, rank]
-            share, answer = _share(distances[i], rank) * (fit.mass[node] > 0), 0.0
+            share, answer = shares[i, rank] * (fit.mass[node] > 0), 0.0
             for k in range(terms.shape[1]):
                 answer += fit.slopes[node, k, 0] * (np.float64(terms[i, k]) - centres[node, k])
             whole, error = whole + share, error + share * fit.errors[node]

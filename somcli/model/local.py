@@ -7,7 +7,9 @@ import numpy as np
 from somcli.core.arrays import Array
 from somcli.core.metric import Metric
 from somcli.kernels.layout import LocalFit
-from somcli.kernels.local import project
+from somcli.kernels.loader.cpu import LANES
+from somcli.kernels.local import project, score_classes
+from somcli.model.calibration import Calibration, ClassScores
 
 TERMS = 48  # at most; wider rows are projected on as many principal components
 SLOTS = 12  # classes that a node can answer
@@ -21,11 +23,14 @@ class FitSums(NamedTuple):
     covariances: Array  # (nodes, pairs of terms) float32: the upper triangle, over the size
     sizes: Array  # (nodes,): the rows' mean squared offset in a term
     row_weight: float  # the mass that counts as one row
+    calibration: Calibration = Calibration()  # a target has no use for it
 
     def of_nodes(self, nodes: Array) -> "FitSums":
         """Copies the sums of these nodes."""
-        return FitSums(
-            self.middles[nodes], self.covariances[nodes], self.sizes[nodes], self.row_weight
+        return self._replace(
+            middles=self.middles[nodes],
+            covariances=self.covariances[nodes],
+            sizes=self.sizes[nodes],
         )
 
 
@@ -34,6 +39,11 @@ class Regression(NamedTuple):
 
     fit: LocalFit
     sums: FitSums | None  # a model of format version 2 has none
+
+    @property
+    def calibration(self) -> Calibration:
+        """What turns a label's scores into probabilities."""
+        return self.sums.calibration if self.sums else Calibration()
 
 
 class LocalModels(NamedTuple):
@@ -60,3 +70,23 @@ def terms_of(rows: Array, nodes: Array, scaled: Array, metric: Metric, basis: Ar
     terms = np.empty((len(points), basis.shape[1]), np.float32)
     project(points, basis, terms)
     return terms
+
+
+def blend_shares(distances: Array) -> Array:
+    """Weighs all but the last of each row's nearest nodes, by (last distance - distance)²."""
+    shares = distances[:, -1:] - distances[:, : max(distances.shape[1] - 1, 1)]
+    shares *= shares
+    shares += 1e-200
+    return shares
+
+
+def class_scores(
+    terms: Array, nodes: Array, shares: Array, centres: Array, fit: LocalFit, count: int
+) -> tuple[ClassScores, Array]:
+    """Blends the nodes' answers for `count` classes. Also gives each row's top entry, or -1."""
+    most = len(terms) * min(count, shares.shape[1] * fit.outputs.shape[1])
+    entries = np.empty(most, np.int64), np.empty(most, np.int32), np.empty(most)
+    best, scratch = np.empty(len(terms), np.int64), np.zeros(LANES + count)
+    found = score_classes(terms, nodes, shares, centres, fit, scratch, *entries, best)
+    rows, classes, values = (part[:found] for part in entries)
+    return ClassScores(rows, classes, values, (len(terms), count)), best

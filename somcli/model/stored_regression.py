@@ -4,6 +4,7 @@ from typing import Any
 
 from somcli.io.labelled import put
 from somcli.kernels.layout import LocalFit
+from somcli.model.calibration import Calibration
 from somcli.model.local import FitSums, Regression
 
 _FIT_AXES = {
@@ -22,6 +23,10 @@ def write_regression(group: Any, regression: Regression) -> None:
         group.attrs["row_weight"] = sums.row_weight
         for part, axes in _SUM_AXES.items():
             put(group, part, getattr(sums, part), axes)
+    temperature, floor, log_losses = regression.calibration
+    if log_losses is not None:
+        group.attrs.update(temperature=temperature, floor=floor)
+        put(group, "log_losses", log_losses, ("floor", "temperature"))
 
 
 def read_regression(group: Any) -> Regression:
@@ -30,4 +35,8 @@ def read_regression(group: Any) -> Regression:
     if "sizes" not in group:
         return Regression(fit, None)
     middles, covariances, sizes = (group[part][...] for part in _SUM_AXES)
-    return Regression(fit, FitSums(middles, covariances, sizes, float(group.attrs["row_weight"])))
+    sums = FitSums(middles, covariances, sizes, float(group.attrs["row_weight"]))
+    if "log_losses" in group:
+        temperature, floor = float(group.attrs["temperature"]), float(group.attrs["floor"])
+        sums = sums._replace(calibration=Calibration(temperature, floor, group["log_losses"][...]))
+    return Regression(fit, sums)

@@ -52,15 +52,19 @@ class Ridge:
         self.slopes = np.linalg.solve(self._gram, moments.cross)
         self.intercepts = (moments.mean - moments.middle @ self.slopes)[:, 0]
 
+    def leverages(self, offsets: Array, weights: Array) -> Array:
+        """Gives the part of each row's answer that its own value makes; NaN where that is all."""
+        rows, middle, *_ = self._moments
+        centred = offsets - middle
+        squares = np.vecdot(centred @ np.linalg.inv(self._gram), centred)
+        leverages = weights / rows[:, 0] * (1 + squares)
+        return np.where(leverages < 1 - 1e-9, leverages, np.nan)
+
     def left_out_misses(self, offsets: Array, values: Array, weights: Array) -> Array:
         """Gives each row's error, had it been left out of the fit; NaN for a row that is alone."""
-        rows, middle, mean, *_ = self._moments
-        centred = offsets - middle
-        leverage = (
-            weights / rows[:, 0] * (1 + np.vecdot(centred @ np.linalg.inv(self._gram), centred))
-        )
-        misses = (values - mean - centred @ self.slopes)[..., 0]
-        return misses / np.where(leverage < 1 - 1e-9, 1 - leverage, np.nan)
+        _, middle, mean, *_ = self._moments
+        misses = (values - mean - (offsets - middle) @ self.slopes)[..., 0]
+        return misses / (1 - self.leverages(offsets, weights))
 
 
 def moments_behind(

@@ -3,14 +3,16 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from somcli.backends.base import Backend
 from somcli.backends.cpu.backend import CpuBackend
+from somcli.config.schema import Config
 from somcli.core.arrays import Array, dense
 from somcli.dataset.dataset import Dataset
-from somcli.dataset.repeats import distinct_among, keys_of
+from somcli.dataset.repeats import Distinct, distinct_among, keys_of
 from somcli.dataset.sample import dataset_of
 from somcli.dataset.series import times_at
 from somcli.features.scalers import soft_scaling
@@ -48,36 +50,57 @@ def _fold_count(plan: Plan, data: Dataset) -> int:
     return min(max(round(count), _LEAST_FOLDS), _MOST_FOLDS)
 
 
+class Division(NamedTuple):
+    """Some rows in folds."""
+
+    distinct: Distinct
+    of_distinct: Array  # the fold of each distinct row
+    folds: int
+    by: str  # "group", "time" or "row"
+
+
+def divide_rows(config: Config, data: Dataset, numbers: Array, rows: Array, most: int) -> Division:
+    """Divides the `rows` with these rising numbers into at `most` so many folds.
+
+    A group's rows share a fold, and so do equal rows, unless they belong to different groups.
+    A time series is cut into stretches.
+    """
+    rng, groups = np.random.default_rng(config.training.seed), np.zeros(len(numbers), np.int64)
+    if data.roles.group:
+        keys = data.chunks.gather(numbers, lambda chunk, pick: chunk.column("group", pick))
+        groups = np.unique_inverse(keys).inverse_indices
+    keys = keys_of(rows[:, : data.width]) * (groups.max() + 1) + groups
+    distinct = distinct_among(keys, data.weights_of(numbers))
+    # The distinct rows are put in an order to be cut into folds. Those of one rank stay together.
+    if groups.any():
+        by, ranks = "group", rng.permutation(groups.max() + 1)[groups[distinct.first]]
+    elif data.roles.time:
+        times = times_at(data.chunks, numbers[distinct.first], config.input.date_format)
+        by, ranks = "time", _ranks(times)
+    elif config.input.window or data.census.has_rising_dates:
+        by, ranks = "time", np.arange(len(distinct.first))
+    else:
+        # A row's length depends on no order of the rows or the columns, so neither do the folds.
+        lengths = np.abs(rows).sum(axis=1, dtype=float, where=~np.isnan(rows))[distinct.first]
+        by, ranks = "row", rng.permutation(len(lengths))[_ranks(lengths)]
+    folds = min(most, int(ranks.max()) + 1)
+    return Division(distinct, ranks * folds // (ranks.max() + 1), folds, by)
+
+
+def _ranks(values: Array) -> Array:
+    return np.argsort(np.argsort(values, kind="stable"))
+
+
 class Folds:
-    """Equal rows share a fold, and so do a group's rows. A time series is cut into stretches."""
+    """The folds for the anomaly threshold, whose maps are trained only briefly."""
 
     def __init__(self, plan: Plan, backend: Backend, numbers: Array) -> None:
         """`numbers` are the rows to divide, in rising order."""
         self._plan, self._backend, data = plan, backend, backend.data
         self._rows, self._weights = dense(data.chunks.gather(numbers)), data.weights_of(numbers)
-        self.distinct = distinct_among(keys_of(self._rows), self._weights)
-        ranks = self._ranks(numbers[self.distinct.first])
-        self.count = min(_fold_count(plan, data), int(ranks.max()) + 1)
-        self.of_distinct = ranks * self.count // (ranks.max() + 1)
-
-    def _ranks(self, numbers: Array) -> Array:
-        """Puts the distinct rows in an order to be cut into folds. Those of one rank stay whole."""
-        data, rng = self._backend.data, np.random.default_rng(self._plan.training.seed)
-        if data.roles.group:
-            groups = data.chunks.gather(numbers, lambda chunk, pick: chunk.column("group", pick))
-            names, which = np.unique(groups, return_inverse=True)
-            if len(names) > 1:
-                return rng.permutation(len(names))[which]
-        if data.roles.time:
-            times = times_at(data.chunks, numbers, self._plan.config.input.date_format)
-            return np.argsort(np.argsort(times, kind="stable"))
-        if self._plan.config.input.window or data.census.has_rising_dates:
-            return np.arange(len(numbers))
-        # A row's length depends on no order of the rows or the columns, so neither do the folds.
-        lengths = np.abs(self._rows).sum(axis=1, dtype=float, where=~np.isnan(self._rows))[
-            self.distinct.first
-        ]
-        return rng.permutation(len(numbers))[np.argsort(np.argsort(lengths, kind="stable"))]
+        self.distinct, self.of_distinct, self.count, _ = divide_rows(
+            plan.config, data, numbers, self._rows, _fold_count(plan, data)
+        )
 
     def map_without(self, fold: int) -> tuple[Array, Rescale]:
         """Trains on the other folds. Gives the weights, and what puts a row on their scale."""

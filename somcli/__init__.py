@@ -7,6 +7,7 @@ from somcli.errors import InputError
 
 if TYPE_CHECKING:
     from somcli.analysis.mapped import Mapped
+    from somcli.api.cross_validation import cross_validate
     from somcli.api.data import ReadingOptions
     from somcli.api.estimators import SOM as SOM
     from somcli.api.estimators import SOMClassifier as SOMClassifier
@@ -23,6 +24,7 @@ __all__ = [
     "Model",
     "MpiCommunicator",
     "ReadingOptions",
+    "cross_validate",
     "import_map",
     "load",
     "suggest_config",
@@ -33,6 +35,7 @@ __all__ = [
 # Imported on first use, so that `somcli --help` need not wait for NumPy.
 _MODULES = {
     "analysis.mapped": ("Mapped",),
+    "api.cross_validation": ("cross_validate",),
     "api.data": ("ReadingOptions",),
     "api.estimators": ("SOM", "SOMClassifier", "SOMRegressor"),
     "api.model": ("Model", "import_map", "load"),

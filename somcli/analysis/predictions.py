@@ -4,7 +4,7 @@ import numpy as np
 
 from somcli.analysis.mapper import Found
 from somcli.analysis.nodes import at_nodes, estimate_names, node_answers
-from somcli.core.arrays import Array, dense
+from somcli.core.arrays import Array, RowBlock, dense
 from somcli.errors import InputError
 from somcli.kernels.local import estimate
 from somcli.model.data import MapData
@@ -30,8 +30,13 @@ class Predictor:
             )
 
     def __call__(self, found: Found) -> dict[str, Array]:
-        model, node = self._model, found.nearest.node
-        local = self._from_local_models(found) if model.local else {}
+        return self.answers(found.rows, found.nearest.node, found.few)
+
+    def answers(
+        self, rows: RowBlock, node: Array, few: tuple[Array, Array] | None
+    ) -> dict[str, Array]:
+        """Answers for scaled rows, from their nodes and their nearest `few` with the distances."""
+        local = self._from_local_models(dense(rows), *few) if few and self._model.local else {}
         answers = {}
         for name, values in self._by_node.items():
             answers[name] = own = local[name] if name in local else at_nodes(values, node)
@@ -43,14 +48,11 @@ class Predictor:
                     own[silent] = at_nodes(values, node[silent])
         return answers
 
-    def _from_local_models(self, found: Found) -> dict[str, Array]:
+    def _from_local_models(self, rows: Array, nodes: Array, distances: Array) -> dict[str, Array]:
         """With -1 or NaN for a row near no node that has one."""
         model, answers = self._model, dict[str, Array]()
         assert model.local
-        assert found.few
-        rows, count = dense(found.rows), len(found.distance)
-        terms = terms_of(rows, found.nearest.node, model.scaled, model.metric, model.local.basis)
-        nodes, distances = found.few
+        terms = terms_of(rows, nodes[:, 0], model.scaled, model.metric, model.local.basis)
         given = terms, nodes, blend_shares(distances), model.local.centres
         if model.labels and (label := model.local.label):
             scores, best = class_scores(*given, label.fit, len(model.labels.classes))
@@ -62,6 +64,6 @@ class Predictor:
                 every[scores.rows, scores.classes] = own
                 answers["probabilities"] = every
         for name, (fit, _) in zip(estimate_names(model), model.local.targets, strict=True):
-            values, errors = answers[name], answers[f"{name}_spread"] = np.empty((2, count))
+            values, errors = answers[name], answers[f"{name}_spread"] = np.empty((2, len(rows)))
             estimate(*given, fit, values, errors)
         return answers

@@ -62,26 +62,12 @@ def train(
         checkpoint: A file that keeps the state while training runs.
         resume: Go on from the checkpoint, if there is one.
     """
-    file = ConfigFile(config) if isinstance(config, str | os.PathLike) else None
-    if file is None and not isinstance(config or {}, Mapping):
-        raise InputError("The config is a dict, such as {'map': {'size': [20, 30]}}, or a path.")
-    settings = file.load(needs_data=data is None) if file else parse_config(config or {})  # type: ignore[arg-type]
-    if file is None and (settings.output or (settings.input.path and data is not None)):
-        key = "output" if settings.output else "input.path"
-        raise ConfigError(key, "has no effect here. Pass the data itself, and call model.save.")
-    if data is None and not settings.input.path:
-        raise InputError("There is no data. Pass it, or a config with input.path.")
+    file, settings, paths = settings_and_paths(data, config)
     if resume and checkpoint is None:
         raise InputError("resume=True needs the file to go on from: pass checkpoint=.")
     if checkpoint and os.path.lexists(checkpoint) and owner_of(Path(checkpoint)) is None:
         raise InputError(f"{checkpoint} exists and is no checkpoint. Name another file.")
-    if not (progress is None or callable(progress)):
-        raise InputError("progress is a function of the share that is done and a line of status.")
-    paths = _configured_paths(settings, file) if data is None else paths_in(data)
-    if data is not None:
-        settings = replace(settings, input=replace(settings.input, path=()))
-    job = _job(file, paths, memory, device, progress, checkpoint, resume)
-    job = replace(job, borrowed=data if isinstance(data, np.ndarray) else None)
+    job = job_for(file, paths, memory, device, progress, checkpoint, resume, data)
     with using_threads(threads), file.locating() if file else nullcontext():
         model, states = _train(tables_of(data, paths, settings.input), settings, job)
     states.remove()
@@ -123,7 +109,7 @@ def train_to_file(
     output, paths = output or "som.h5", _configured_paths(settings, file)
     if communicator.share.size > 1 and STANDARD in paths:
         raise InputError("Only one rank can read standard input. With MPI, name a file.")
-    job = _job(file, paths, memory, device, progress, f"{output}.checkpoint", resume)
+    job = job_for(file, paths, memory, device, progress, f"{output}.checkpoint", resume)
     start = job.init_folder / str(settings.training.init)
     inputs = [config, *paths, *[start] * (start.is_file() and not storage.is_model(start))]
     stamp = stamp_of(output)  # from before the check, in case another job writes meanwhile
@@ -148,19 +134,44 @@ def suggest_config(
     return config_for([os.fspath(pattern) for pattern in patterns], reading or {})
 
 
+def settings_and_paths(
+    data: Data, config: Mapping[str, Any] | PathLike | None, overrides: Sequence[str] = ()
+) -> tuple[ConfigFile | None, Config, list[str]]:
+    """Reads a config from a file or a dict, and finds the files that it or the data names."""
+    file = ConfigFile(config, overrides) if isinstance(config, str | os.PathLike) else None
+    if file is None and not isinstance(config or {}, Mapping):
+        raise InputError("The config is a dict, such as {'map': {'size': [20, 30]}}, or a path.")
+    if file is None and overrides:
+        raise InputError("overrides are for a config file. Put their keys in the dict.")
+    settings = file.load(needs_data=data is None) if file else parse_config(config or {})  # type: ignore[arg-type]
+    if file is None and (settings.output or (settings.input.path and data is not None)):
+        key = "output" if settings.output else "input.path"
+        raise ConfigError(key, "has no effect here. Pass the data itself, and call model.save.")
+    if data is None and not settings.input.path:
+        raise InputError("There is no data. Pass it, or a config with input.path.")
+    paths = _configured_paths(settings, file) if data is None else paths_in(data)
+    if data is not None:
+        settings = replace(settings, input=replace(settings.input, path=()))
+    return file, settings, paths
+
+
 def _configured_paths(settings: Config, file: ConfigFile | None) -> list[str]:
     return expand(settings.input.path, file.folder_of("input.path") if file else Path())
 
 
-def _job(
+def job_for(
     file: ConfigFile | None,
     paths: list[str],
     memory: str | int | None,
     device: str,
     progress: Progress | None,
-    checkpoint: PathLike | None,
-    resume: bool,
+    checkpoint: PathLike | None = None,
+    resume: bool = False,
+    data: Data = None,
 ) -> Job:
+    """Gathers how a training is to run."""
+    if not (progress is None or callable(progress)):
+        raise InputError("progress is a function of the share that is done and a line of status.")
     return Job(
         memory=None if memory is None else limits.parse_bytes(memory),
         device=device,
@@ -168,6 +179,7 @@ def _job(
         resume=resume,
         progress=progress or Job.progress,
         init_folder=file.folder_of("training.init") if file else Path(),
+        borrowed=data if isinstance(data, np.ndarray) else None,
         provenance=Provenance(
             files=tuple(Path(path).resolve() for path in paths if os.path.isfile(path)),
             config_file=file.path.resolve() if file else None,

@@ -13,6 +13,7 @@ import click
 import somcli
 from somcli.cli import (
     cluster,
+    cross_validate,
     exchange,
     info,
     init,
@@ -46,6 +47,7 @@ for _module in (
     info,
     mapping,
     score,
+    cross_validate,
     cluster,
     summarize,
     plot,

@@ -3,10 +3,11 @@
 import hashlib
 import json
 import logging
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from somcli.backends.base import Backend
 from somcli.backends.devices import backend_for
@@ -15,6 +16,7 @@ from somcli.config.values import ConfigError
 from somcli.core.arrays import Array
 from somcli.core.mpi import Communicator
 from somcli.core.threads import one_blas_thread
+from somcli.dataset.dataset import Dataset
 from somcli.dataset.loading import MapStart, load_dataset
 from somcli.dataset.spool import Spool
 from somcli.errors import InputError, advice, option
@@ -51,6 +53,16 @@ class Job:
     provenance: Provenance = field(default_factory=Provenance)
 
 
+class Loaded(NamedTuple):
+    """A job's rows, ready to train on."""
+
+    config: Config  # with the scale settled
+    data: Dataset
+    first: Table
+    spool: Spool
+    backend_type: type[Backend]
+
+
 def _asks_no_other_scaling(config: Config, start: MapData) -> bool:
     own, theirs = as_plain(config.input), as_plain(start.config.input)
     answers = {config.input.label, *config.input.targets} & set(start.pipeline.columns.numeric)
@@ -61,8 +73,9 @@ def _asks_no_other_scaling(config: Config, start: MapData) -> bool:
     )
 
 
-def train_tables(tables: Iterable[Table], config: Config, job: Job) -> tuple[MapData, Checkpoint]:
-    """The caller removes the checkpoint, once the model is safe."""
+@contextmanager
+def loading(tables: Iterable[Table], config: Config, job: Job) -> Iterator[Loaded]:
+    """Reads and scales the rows, and keeps them for as long as the context lasts."""
     training, communicator = config.training, job.communicator
     start = starting_model(training.init, job.init_folder)
     start = start if start and _asks_no_other_scaling(config, start) else None
@@ -92,6 +105,13 @@ def train_tables(tables: Iterable[Table], config: Config, job: Job) -> tuple[Map
             log.info(
                 f"The rows take more than {spool.budget / 1e6:,.0f} MB, so some stream from disk."
             )
+        yield Loaded(config, data, first, spool, backend_type)
+
+
+def train_tables(tables: Iterable[Table], config: Config, job: Job) -> tuple[MapData, Checkpoint]:
+    """Trains a model on the tables. The caller removes the checkpoint, once the model is safe."""
+    training = config.training
+    with loading(tables, config, job) as (config, data, first, spool, backend_type):
         components = PrincipalComponents(data, is_rough=training.is_refined)
         plan = make_plan(config, data, components, job.init_folder)
         check_label_table(plan.lattice.count, len(data.census.classes))

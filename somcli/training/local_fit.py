@@ -71,9 +71,9 @@ def fit_local_models(
     for at in range(len(data.roles.targets)):
         known = earlier.targets[at] if earlier else None
         rows = sample(partial(_target, at))
-        rows = rows._replace(
-            values=rows.values.clip(*target_limits(rows.values, known and known.fit))
-        )
+        if len(rows.values):
+            limits = target_limits(rows.values, known and known.fit)
+            rows = rows._replace(values=rows.values.clip(*limits))
         targets.append(_fit(rows, centres, None, data.copies, known))
     return LocalModels(basis, centres, label, tuple(targets))
 

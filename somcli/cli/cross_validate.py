@@ -1,0 +1,85 @@
+import json
+import textwrap
+from collections.abc import Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import somcli
+from somcli.cli import options
+from somcli.errors import printable
+
+if TYPE_CHECKING:
+    from somcli.analysis.validation import CrossValidation, SizeFigures
+
+_FOLDS = {"group": "of whole groups", "time": "that are stretches of time", "row": "at random"}
+
+
+def _sizes(context: Any, parameter: Any, values: Sequence[str]) -> list[list[int]] | None:
+    texts = options.split(context, parameter, values) or ()
+    try:
+        return [[int(side) for side in text.lower().split("x")] for text in texts] or None
+    except ValueError:
+        raise click.BadParameter("write node counts or shapes, such as 25,100,10x40.") from None
+
+
+@click.command()
+@click.argument("config")
+@click.option(
+    "--sizes",
+    multiple=True,
+    callback=_sizes,
+    metavar="A,B",
+    help="Node counts, or shapes such as 10x15. Default: a few around the config's own.",
+)
+@click.option("--folds", type=click.IntRange(2), default=5, metavar="N", help="Default: 5.")
+@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override one key.")
+@options.where_option
+@options.json_option
+@click.option("--memory", metavar="SIZE", help="Hold at most this much of the rows, such as 400MB.")
+@options.device_option
+@options.common
+def cross_validate(
+    config: str, overrides: tuple[str, ...], where: str | None, as_json: bool, **given: Any
+) -> None:
+    """Compare sizes of map on held-out rows, and recommend one.
+
+    \b
+    somcli cross-validate config.yaml
+    somcli cross-validate config.yaml --sizes 25,100,400 --folds 10 --json
+    """
+    from somcli.cli.progress import ProgressDisplay
+
+    overrides += (f"input.where={json.dumps(where, ensure_ascii=False)}",) if where else ()
+    with closing(ProgressDisplay()) as progress:
+        found = somcli.cross_validate(None, config, overrides=overrides, progress=progress, **given)
+    if as_json:
+        options.echo_json(found)
+    else:
+        advice = textwrap.fill(printable(found["recommendation"]), 100)
+        click.echo("\n\n".join([_heading(found), _table(found["sizes"]), advice]))
+
+
+def _heading(found: "CrossValidation") -> str:
+    rows = f"{found['rows']:,} rows"
+    if found["rows_used"] < found["rows"]:
+        rows = f"A sample of {found['rows_used']:,} of the {rows},"
+    heading = f"{rows} in {found['folds']} folds {_FOLDS[found['folds_by']]}."
+    if found["rows_used"] < found["rows"]:
+        heading += "\nA map of all the rows may do better, and may gain from more nodes."
+    return f"{heading}\nEach figure is a mean over the folds, ± its standard error."
+
+
+def _table(sizes: Sequence["SizeFigures"]) -> str:
+    from somcli.analysis.validation import figures_in, title_of, with_error
+
+    rows = []
+    for size in sizes:
+        row = {"nodes": f"{size['nodes']:,}", "size": " x ".join(map(str, size["size"]))}
+        row |= {printable(title_of(k)): with_error(*v) for k, v in figures_in(size).items()}
+        rows.append(row | ({"clusters": str(size["clusters"])} if "clusters" in size else {}))
+    titles = dict.fromkeys(title for row in rows for title in row)
+    columns = [[t[0].upper() + t[1:], *(row.get(t, "-") for row in rows)] for t in titles]
+    padded = ([cell.rjust(max(map(len, column))) for cell in column] for column in columns)
+    return "\n".join("   ".join(line) for line in zip(*padded, strict=True))

@@ -1,12 +1,13 @@
 """Prints the tables of docs/performance.md. Usage: python -m benchmarks [NAME,NAME...]
 
-SOMCLI_REAL_DATA names the folder of the public files. BENCH_AVX2=1 holds every tool to AVX2.
+SOMCLI_REAL_DATA names the folder of the public files, and the folder `suites` lies beside it.
+BENCH_AVX2=1 holds every tool to AVX2.
 """
 
 import os
 import sys
 
-from benchmarks import answers, commands, corners, jobs, peers, pictures, quality
+from benchmarks import answers, commands, corners, jobs, peers, pictures, quality, suites
 from benchmarks.common import FOLDER
 
 AVX2 = {
@@ -31,6 +32,7 @@ TABLES = {
     "start": commands.start,
     "reading": commands.reading,
     "answers": answers.answers,
+    "suites": suites.suites,
     "commands": commands.other_commands,
     "pictures": pictures.pictures,
     "corners": corners.corners,

@@ -1,20 +1,15 @@
-"""Clusters, predictions and alarms on default settings, beside scikit-learn's."""
+"""Predictions and alarms on default settings, beside scikit-learn's."""
 
 import logging
 
 import h5py
 import numpy as np
 import pandas as pd
-from sklearn.cluster import HDBSCAN, KMeans
 from sklearn.ensemble import IsolationForest
-from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import somcli
-from benchmarks.common import best_of, real_file, standard_rows, table
-from benchmarks.quality import MARKERS
-
-_FCPS = "atom chainlink engytime hepta lsun3d target tetra twodiamonds wingnut"
+from benchmarks.common import best_of, real_file, table
 
 
 def digits():
@@ -22,36 +17,6 @@ def digits():
     read = np.loadtxt(real_file("mnist_5k.csv.gz"), delimiter=",")
     pixels = (read[:, :-1] - read[:, :-1].mean(axis=0)) / 255
     return pixels @ np.linalg.eigh(pixels.T @ pixels)[1][:, -50:], read[:, -1].astype(int)
-
-
-def _labelled():
-    """Each with its classes, and -1 for a row with none."""
-    for name in _FCPS.split():
-        frame = pd.read_csv(real_file(f"{name}.csv"))
-        yield name, frame.drop(columns="class").to_numpy(), frame["class"].to_numpy()
-    yield "mnist", *digits()
-    gates = pd.read_csv(real_file("68983_gatingResult.csv"), header=None)[0]
-    cells = standard_rows(real_file("ff_preprocessed.fcs"), columns=MARKERS)
-    yield "cells", cells, np.where(gates == "Unlabeled", -1, pd.factorize(gates)[0])
-    frame = pd.read_csv(real_file("samusik_subset.csv"))
-    yield "samusik", frame.drop(columns="gate").to_numpy(), frame.gate.fillna(-1).to_numpy()
-
-
-def _clusters():
-    headings = "Chosen k", "somcli", "HDBSCAN", "somcli, k given", "k-means, k given"
-    row, scores = table("Clusters: adjusted Rand index", "Data", *headings), []
-    for name, rows, truth in _labelled():
-        model, known = somcli.train(rows, {"input": {"scale": "none"}}), truth >= 0
-        count, nodes = len(set(truth[known])), model.map(rows).node
-        found = (
-            model.cluster().ravel()[nodes],
-            HDBSCAN(min_cluster_size=max(5, len(rows) // 100), copy=True).fit_predict(rows),
-            model.cluster(count).ravel()[nodes],
-            KMeans(count, n_init=3, random_state=0).fit_predict(rows),
-        )
-        scores.append([adjusted_rand_score(truth[known], each[known]) for each in found])
-        row(name, found[0].max() + 1, *(f"{score:.2f}" for score in scores[-1]))
-    row("Mean", "", *(f"{score:.2f}" for score in np.mean(scores, axis=0)))
 
 
 def _split(rows, truth):
@@ -127,7 +92,6 @@ def _alarms():
 
 def answers():
     logging.getLogger("somcli").setLevel(logging.ERROR)
-    if real_file("samusik_subset.csv"):
-        _clusters()
+    if real_file("letter-recognition.data"):
         _predictions()
     _alarms()

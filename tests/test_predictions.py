@@ -79,7 +79,7 @@ def test_the_temperature_is_fitted_to_rows_left_out_with_their_equals(rng):
     model = somcli.train({"x": rows, "y": y, "w": weights}, config)
     weights /= weights.mean()
     scores = left_out_scores(rows.astype(float), model.node_weights, np.eye(3)[y], weights)
-    evidence = weights[50:100].sum() + (weights[:50] + weights[100:]).sum() / 2
+    evidence = 150 - (weights[:50] + weights[100:])[y[:50] == y[100:]].sum() / 2
 
     def loss(floor, temperature):
         right = tempered(scores, temperature, floor / 3)[np.arange(150), y]
@@ -99,6 +99,13 @@ def test_copies_of_rows_do_not_raise_the_confidence(rng):
     picks, known = rng.integers(600, size=2400), overlapping(rng, 600, apart=0.4)
     model = somcli.train({name: values[picks] for name, values in known.items()}, LABELLED)
     assert calibration_error(model, overlapping(rng, 8000, apart=0.4)) < 0.05
+
+
+def test_rows_that_are_equal_by_chance_are_no_copies(rng):
+    ratings, chances = rng.integers(3, size=(9000, 3)), rng.uniform(size=(3, 3, 3))
+    y = (rng.random(9000) < chances[*ratings.T]).astype(int)
+    model = somcli.train({"x": ratings[:3000] * 1.0, "y": y[:3000]}, LABELLED)
+    assert calibration_error(model, {"x": ratings[3000:] * 1.0, "y": y[3000:]}) < 0.05
 
 
 def test_many_small_updates_keep_the_calibration(rng):

@@ -12,10 +12,9 @@ from somcli.core.metric import Metric
 from somcli.core.threads import run_all
 from somcli.dataset.chunks import Chunk
 from somcli.dataset.dataset import Dataset
-from somcli.dataset.repeats import Distinct, distinct_among, keys_of
+from somcli.dataset.repeats import keys_of
 from somcli.dataset.strays import target_limits
 from somcli.kernels.layout import LocalFit
-from somcli.model.calibration import ClassScores
 from somcli.model.local import (
     BLENDED,
     SLOTS,
@@ -28,8 +27,9 @@ from somcli.model.local import (
     class_scores,
     terms_of,
 )
+from somcli.training.left_out import LeaveOneOut
 from somcli.training.ridge import Moments, Ridge, moments_behind
-from somcli.training.temperature import LeftOut, fit_calibration
+from somcli.training.temperature import fit_calibration
 
 _ROWS_A_NODE, _LEAST_ROWS, _MOST_VALUES, _MOST_SEEN = 60, 20_000, 2**25, 2**22
 _LEAST_SHARE = 0.03  # that a row has in the fit of each of its nodes
@@ -37,7 +37,6 @@ _CLASS_RIDGE, _TARGET_RIDGE = 1.0, 3.0  # in rows
 _PRIOR_ROWS, _WITHIN = 4, 0.68
 _NORMAL_COVERAGE = np.sqrt(np.pi / 2)  # a normal error's deviation, over its mean size
 _BATCH_VALUES = 2**18
-_CALIBRATION_ROWS = 2000
 
 
 class _Rows(NamedTuple):
@@ -46,7 +45,7 @@ class _Rows(NamedTuple):
     weights: Array  # with those of the rows that each stands for
     nodes: Array  # (rows, blended)
     shares: Array
-    distinct: Distinct  # by their features alone
+    keys: Array  # which rows with equal features share
 
 
 def fit_local_models(
@@ -117,14 +116,13 @@ def _sample(
     picks, rows, shares = picks[placed], rows[placed], blend_shares(distances[placed])
     nodes = np.ascontiguousarray(nodes[placed, : shares.shape[1]])
     whole = weights[known].sum() * data.count / len(numbers)
-    weights = weights[picks] * (whole / (weights[picks].sum() or 1))
     return _Rows(
         terms_of(rows, nodes[:, 0], scaled, metric, basis),
         values[picks],
-        weights,
+        weights[picks] * (whole / (weights[picks].sum() or 1)),
         nodes,
         shares / shares.sum(axis=1, keepdims=True),
-        distinct_among(keys_of(rows), weights),
+        keys_of(rows),
     )
 
 
@@ -141,16 +139,14 @@ def _fit(
     sums = old_sums.of_nodes(np.arange(count))
     ridge, upper = _CLASS_RIDGE if slots else _TARGET_RIDGE, np.triu_indices(width)
     weights = ((rows.shares + _LEAST_SHARE) * rows.weights[:, None] / sums.row_weight).ravel()
-    held = spread_out(len(rows.distinct.first), _CALIBRATION_ROWS, np.random.default_rng(0))
-    # A label's rows for calibration come first at each node, as only they need leverages.
-    is_other = np.ones(rows.nodes.shape, bool)
-    is_other[rows.distinct.first[held]] = not classes
+    held, is_other = None, np.ones(rows.nodes.shape, bool)
+    if classes and len(rows.values):
+        held = LeaveOneOut(rows.keys, rows.values, rows.weights, classes)
+        is_other[held.rows] = False  # they come first at each node, as only they need leverages
     order = np.argsort((2 * rows.nodes + is_other).ravel(), kind="stable")
     sizes = np.bincount(rows.nodes.ravel(), minlength=count)
     held_sizes = np.bincount(rows.nodes[~is_other], minlength=count)
     misses, leverages = np.full((2, len(order)), np.nan)
-    # Equal rows are left out together, so that they cannot vouch for each other.
-    with_equals = rows.distinct.weights[rows.distinct.which] / rows.weights
     starts = np.cumsum(sizes) - sizes
 
     def fit_batch(nodes: Array) -> None:
@@ -173,24 +169,26 @@ def _fit(
         fit.mass[nodes] = moments.rows[:, 0, 0] * sums.row_weight
         sums.middles[nodes], sums.sizes[nodes] = moments.middle[:, 0], fitted.sizes
         sums.covariances[nodes] = moments.covariance[:, *upper] / fitted.sizes[:, None]
-        if slots:
+        if held:
             first = np.s_[:, : held_sizes[nodes].max()]
             entries, exists = entries[first], exists[first]
-            together = weight[first] * with_equals[entries // used]
+            together = weight[first] * held.multiples[entries // used]
             leverages[entries[exists]] = fitted.leverages(offsets[first], together)[exists]
-        else:
+        elif not classes:
             misses[entries[exists]] = fitted.left_out_misses(offsets, values, weight)[exists]
 
     run_all(fit_batch, _alike_in_size(sizes, width))
     fit.bounds[:] = rows.values.min(initial=old.bounds[0]), rows.values.max(initial=old.bounds[1])
+    if classes and held:
+        # Without a row, a node's answer for it is (answer - leverage * truth) / (1 - leverage).
+        own = leverages.reshape(-1, used)[held.rows]
+        gains = np.nan_to_num(rows.shares[held.rows] / (1 - own))
+        given = rows.terms[held.rows], rows.nodes[held.rows], gains, centres
+        scores, _ = class_scores(*given, fit, classes)
+        left_out = held.without_own_labels(scores, np.nansum(gains * own, axis=1))
+        evidence = held.weight_without_copies * copies / sums.row_weight
+        sums = sums._replace(calibration=fit_calibration(left_out, evidence, sums.calibration))
     if classes:
-        if len(held):
-            left_out = _left_out(rows, held, leverages.reshape(-1, used), centres, fit, classes)
-            # However often a row comes, it is only one row's worth of evidence.
-            evidence = (
-                np.sum(rows.distinct.weights / rows.distinct.copies) * copies / sums.row_weight
-            )
-            sums = sums._replace(calibration=fit_calibration(left_out, evidence, sums.calibration))
         return Regression(fit, sums)
     blended = _blended_misses(rows, misses.reshape(-1, used), sums.row_weight)
     if earlier and np.isfinite(old.errors).all():
@@ -264,29 +262,6 @@ def _heaviest(classes: Array, weights: Array, slots: int) -> Array:
     heaviest = np.full((len(weights), slots), -1)
     heaviest[nodes[ranks < slots], ranks[ranks < slots]] = classes[ranks < slots]
     return heaviest
-
-
-def _left_out(
-    rows: _Rows, held: Array, leverages: Array, centres: Array, fit: LocalFit, classes: int
-) -> LeftOut:
-    """Gives the scores that the `held` distinct rows would have had, had each been left out.
-
-    Without a row, a node's answer for it is (answer - leverage * truth) / (1 - leverage).
-    """
-    distinct = rows.distinct
-    first, weights = distinct.first[held], distinct.weights[held]
-    gains = np.nan_to_num(rows.shares[first] / (1 - leverages[first]))
-    scores, _ = class_scores(rows.terms[first], rows.nodes[first], gains, centres, fit, classes)
-
-    cells, which = np.unique(distinct.which * classes + rows.values, return_inverse=True)
-    wanted = held[scores.rows] * classes + scores.classes
-    places = np.searchsorted(cells, wanted).clip(max=len(cells) - 1)
-    truths = np.where(cells[places] == wanted, np.bincount(which, rows.weights)[places], 0)
-    own_parts = np.nansum(gains * leverages[first], axis=1) / weights
-    values = scores.values - truths * own_parts[scores.rows]
-    kept = values > 0
-    scores = ClassScores(scores.rows[kept], scores.classes[kept], values[kept], scores.shape)
-    return LeftOut(scores, truths[kept], weights)
 
 
 class _Misses(NamedTuple):

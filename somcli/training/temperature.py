@@ -1,24 +1,15 @@
 """Fits the temperature and the floor that make the probabilities of left-out rows come true."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from somcli.core.arrays import Array
-from somcli.model.calibration import Calibration, ClassScores
+from somcli.model.calibration import Calibration
+from somcli.training.left_out import LeftOut
 
 # The losses on a fixed grid can be added to, so an update needs none of the old rows.
 _TEMPERATURES = 2.0 ** np.linspace(-3, 3, 37)
 _FLOORS = np.array([0.05, 0.1, 0.2, 0.4, 0.8])  # as parts of an even share
 _PRIOR_DEVIATION = 0.5  # of the log temperature, which keeps it near 1 where rows are few
-
-
-class LeftOut(NamedTuple):
-    """The scores of some rows from models that never saw them, and what was true."""
-
-    scores: ClassScores
-    truths: Array  # for each entry, the weight of its row's copies that have its class
-    weights: Array  # for each row, that of all its copies
 
 
 def fit_calibration(left_out: LeftOut, evidence: float, earlier: Calibration) -> Calibration:

@@ -5,7 +5,8 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from somcli.analysis.mapper import Found, Mapper, checked_weights
+from somcli.analysis.exemplars import Candidates, Exemplars, RowName
+from somcli.analysis.mapper import Found, Mapper, checked_weights, id_column
 from somcli.analysis.nodes import at_nodes, no_clusters
 from somcli.analysis.opening import having
 from somcli.analysis.sampling import EvenSample
@@ -17,6 +18,7 @@ from somcli.features.categories import Coded, coded, in_natural_order
 from somcli.features.matching import Match
 from somcli.features.roles import reason_to_leave_out
 from somcli.io.table import Kind, has_no_name
+from somcli.kernels.layout import Nearest
 from somcli.model.data import MapData
 
 _MOST_VALUES, _MOST_ROWS = 2**24, 400_000  # past these, the figures come from an even sample
@@ -38,6 +40,8 @@ class Group(TypedDict):
         dict[str, Any]
     ]  # column, median, overall, ratio, mean, overall_mean, is_tied, above
     categories: list[dict[str, Any]]  # column, value, share and overall
+    typical: list[RowName]  # the nearest to the group's mean first
+    unusual: list[RowName]  # the highest outlier score first
 
 
 class Description(TypedDict):
@@ -47,7 +51,7 @@ class Description(TypedDict):
 
 
 class _Collector:
-    """Counts every row's group, and keeps a sample of the rows whole."""
+    """Counts every row's group, and keeps the exemplars and a sample of the rows whole."""
 
     def __init__(self, model: MapData, by: str | None) -> None:
         self._model, self._by = model, by
@@ -59,6 +63,8 @@ class _Collector:
         self._is_settled = False
         self._weight: list[str] = []  # the column of row weights, if the data has the model's
         self.counts, self.weights = np.zeros(0, int), np.zeros(0)
+        self.exemplars, self._seen = Exemplars(model), 0
+        self._has_id: list[bool] = []  # of each file
 
     def wanted(self, match: Match) -> tuple[Sequence[int], Sequence[int]]:
         table = match.table
@@ -90,18 +96,26 @@ class _Collector:
             [match.require(n, "describe") for n in p]
             for p in (self.numbers + self._weight, self.texts)
         )
-        return numbers, words + by
+        ids = [at for at in [id_column(self._model, match)] if at is not None]
+        self._has_id.append(bool(ids))
+        return numbers, words + by + ids
 
-    def read(self, found: Found) -> tuple[Array, Array, list[Coded]]:
-        texts = [coded(column, found.read.no_category) for column in found.read.texts]
+    def read(self, found: Found) -> tuple[Array, Array, list[Coded], Nearest, Any]:
+        """Gives a block's values, weights, texts with the group last, nodes, and any ids."""
+        columns = list(found.read.texts)
+        ids = columns.pop() if self._has_id[found.file] else None
+        texts = [coded(column, found.read.no_category) for column in columns]
         if not self._by and (clusters := self._model.clusters):
             names = list(map(str, range(clusters.of_node.max() + 1)))
             texts.append(Coded(at_nodes(clusters.of_node, found.nearest.node), names))
         numbers, weights = np.split(found.read.numbers, [len(self.numbers)], axis=1)
         weights = checked_weights(found, weights[:, 0]) if self._weight else np.ones(len(numbers))
-        return np.hstack([dense(found.read.values), numbers]), weights, texts
+        return np.hstack([dense(found.read.values), numbers]), weights, texts, found.nearest, ids
 
-    def add(self, values: Array, weights: Array, texts: list[Coded]) -> None:
+    def add(
+        self, values: Array, weights: Array, texts: list[Coded], nearest: Nearest, ids: Any
+    ) -> None:
+        """Takes in what `read` gave for the next block."""
         for known, column in zip([*self.kinds, self.groups], texts, strict=True):
             for name in column.names if known is self.groups or len(known) <= _MOST_KINDS else ():
                 known.setdefault(name, len(known))
@@ -119,11 +133,28 @@ class _Collector:
         self._sample = self._sample or EvenSample(most)
         counted = np.flatnonzero((codes[:, -1] >= 0) & (weights > 0))
         self._sample.add(values[counted], weights[counted], codes[counted])
+        rows = Candidates(
+            codes[:, -1], nearest.node, nearest.distance, weights, np.arange(len(codes))
+        )
+        rows = rows.take(counted[nearest.node[counted] >= 0]).extremes()
+        self.exemplars.add(rows._replace(name=_row_names(rows.name, self._seen, ids)))
+        self._seen += len(codes)
 
     def sample(self) -> tuple[Array, ...]:
         """Gives the values, the weights and the codes of rows that have a group and a weight."""
         assert self._sample
         return self._sample.arrays()
+
+
+def _row_names(places: Array, first: int, ids: Any) -> Array:
+    """Names some rows of a block by their ids, and those that have none by their numbers."""
+    numbers = (first + places).astype(object)
+    if ids is None:
+        return numbers
+    from somcli.io.cells import as_text
+
+    names = as_text(ids.take(places)).to_numpy(zero_copy_only=False)
+    return np.where(names.astype(bool), names, numbers)
 
 
 def describe(model: MapData, sources: Iterable[Source], by: str | None) -> Description:
@@ -159,8 +190,10 @@ def describe(model: MapData, sources: Iterable[Source], by: str | None) -> Descr
 
     total, groups, places = int(rows.counts.sum()), [], positions(list(rows.groups))
     names = model.clusters.names if model.clusters and not by else None
+    exemplars = rows.exemplars.named(count)
     for key in in_natural_order(rows.groups):
         at = places[key]
+        typical, unusual = exemplars[at]
         group = Group(
             group=key if by else int(key),
             name=names[int(key)] if names else None,
@@ -169,6 +202,8 @@ def describe(model: MapData, sources: Iterable[Source], by: str | None) -> Descr
             text="",
             numbers=sorted(numbers[at], key=lambda found: -abs(found["above"] - 0.5)),
             categories=sorted(categories[at], key=lambda found: found["overall"] - found["share"]),
+            typical=typical,
+            unusual=unusual,
         )
         group["text"] = printable(_in_words(group, by or "Cluster"))
         groups.append(group)
@@ -259,8 +294,12 @@ def _in_words(group: Group, title: str) -> str:
     traits = "; ".join(filter(None, map(", ".join, (numbers, categories))))
     name = f" ({group['name']})" if group["name"] not in (None, str(group["group"])) else ""
     size = f"{group['rows']:,} row{'s' * (group['rows'] != 1)} ({_percent(group['share'])})"
-    rest = f" {traits}" if traits else " Nothing sets it apart" * bool(group["rows"])
-    return f"{title} {group['group']}{name}: {size}.{rest}"
+    sentences = [traits or "Nothing sets it apart"] if group["rows"] else []
+    for kind, rows in ("Typical", group["typical"]), ("Unusual", group["unusual"]):
+        if rows:
+            words = (row if isinstance(row, str) else f"row {row}" for row in rows)
+            sentences.append(f"{kind}: {', '.join(words)}")
+    return f"{title} {group['group']}{name}: {size}. {'. '.join(sentences)}".rstrip()
 
 
 def _percent(share: float) -> str:

@@ -4,13 +4,11 @@ from collections.abc import Collection
 
 import numpy as np
 
-from somcli.analysis.mapped import FILLED
 from somcli.analysis.mapper import Found
 from somcli.analysis.nodes import at_nodes
 from somcli.backends.cpu.search import distances_to
 from somcli.core.arrays import Array, dense
 from somcli.errors import check_choice
-from somcli.features.categories import coded
 from somcli.model.data import MapData
 
 EXTRAS = (
@@ -38,64 +36,44 @@ def width_of(model: MapData, extras: Collection[str]) -> int:
 class Extras:
     def __init__(self, model: MapData, extras: Collection[str]) -> None:
         self._model, self._extras, self._embedding = model, extras, None
+        self._fill = None
+        if "filled" in extras:
+            from somcli.analysis.filling import Filler
+
+            self._fill = Filler(model)
         if "embedding" in extras:
             from somcli.analysis.embedding import Embedding
 
             self._embedding = Embedding(model)
 
     def __call__(self, found: Found) -> dict[str, Array]:
-        answers = _extras_of(self._model, found, self._extras)
+        """Gives a block's columns, of which `quantized`, `filled` and `distances` are 2-D."""
+        model, extras, node, answers = self._model, self._extras, found.nearest.node, {}
+        if not extras:
+            return {}
+        rows = dense(found.rows)
+        if "second" in extras:
+            answers["second_node"] = second = found.nearest.second
+            answers["second_distance"] = distances_to(
+                rows, model.scaled, model.metric, second[:, None]
+            )[:, 0]
+        if "position" in extras:
+            answers |= _position(model, rows, node)
+        if "culprit" in extras:
+            apart = _apart(model, rows, node)
+            answers["culprit"] = at_nodes(
+                np.array(model.features, object), np.where(node < 0, -1, apart.argmax(axis=1))
+            )
+        if "quantized" in extras:
+            answers["quantized"] = at_nodes(model.node_weights, node)
+        if self._fill:
+            answers |= self._fill(found)
+        if "distances" in extras:
+            answers["distances"] = distances_to(rows, model.scaled, model.metric)
         if self._embedding:
-            x, y = self._embedding.place(dense(found.rows)).T.copy()
+            x, y = self._embedding.place(rows).T.copy()
             answers |= {"embedding_x": x, "embedding_y": y}
         return answers
-
-
-def _extras_of(model: MapData, found: Found, extras: Collection[str]) -> dict[str, Array]:
-    """`quantized`, `filled` and `distances` are 2-D."""
-    node, answers = found.nearest.node, {}
-    if not extras:
-        return {}
-    rows = dense(found.rows)
-    if "second" in extras:
-        answers["second_node"] = second = found.nearest.second
-        answers["second_distance"] = distances_to(
-            rows, model.scaled, model.metric, second[:, None]
-        )[:, 0]
-    if "position" in extras:
-        answers |= _position(model, rows, node)
-    if "culprit" in extras:
-        apart = _apart(model, rows, node)
-        answers["culprit"] = at_nodes(
-            np.array(model.features, object), np.where(node < 0, -1, apart.argmax(axis=1))
-        )
-    if "quantized" in extras:
-        answers["quantized"] = at_nodes(model.node_weights, node)
-    if "filled" in extras:
-        values = dense(found.read.values)
-        guesses = at_nodes(model.node_weights[:, : values.shape[1]], node)
-        answers["filled"] = np.where(np.isnan(values), guesses, values)
-        answers |= _filled_categories(model, found)
-    if "distances" in extras:
-        answers["distances"] = distances_to(rows, model.scaled, model.metric)
-    return answers
-
-
-def _filled_categories(model: MapData, found: Found) -> dict[str, Array]:
-    """Each categorical column's own value, or else the one that the node holds most of."""
-    pipeline, filled = model.pipeline, {}
-    start = len(pipeline.columns.numeric)
-    for name, known, cells in zip(
-        pipeline.columns.categorical, pipeline.categories, found.read.categories, strict=True
-    ):
-        likeliest = model.node_weights[:, start : start + len(known)].argmax(axis=1)
-        own, guesses = coded(cells, found.read.no_category), np.array(known, object)[likeliest]
-        words = np.array([*own.names, None], object)[own.codes]
-        filled[FILLED + name] = np.where(
-            own.codes < 0, at_nodes(guesses, found.nearest.node), words
-        )
-        start += len(known)
-    return filled
 
 
 def _apart(model: MapData, rows: Array, node: Array) -> Array:

@@ -91,6 +91,7 @@ class Mapped:
     cluster = _Column("Once the model has clusters: the node's.")
     cluster_name = _Column("Once the clusters have names: that cluster's.")
     anomaly = _Column("Whether the row is unlike the training rows.")
+    outlier_score = _Column("The larger, the more unusual: the distance, and the node's isolation.")
     missing = _Column("How many of the map's columns the row lacks.")
     probabilities = _Column("With probabilities=True: (rows, classes).")
     second_node = _Column("With second=True: the second-nearest node.")
@@ -104,7 +105,7 @@ class Mapped:
     embedding_y = _Column("With embedding=True: the row's place in `plot rows`.")
     culprit = _Column("With culprit=True: the feature that adds most to the distance.")
     quantized = _Column("With quantized=True: (rows, features), the node's weights.")
-    filled = _Column("With filled=True: (rows, numeric features), completed from the node.")
+    filled = _Column("With filled=True: (rows, numeric features), with the gaps filled in.")
     distances = _Column("With distances=True: (rows, nodes).")
 
     def __init__(
@@ -130,6 +131,8 @@ class Mapped:
     def __getitem__(self, name: str) -> Array:
         if name == "label" and (labels := self._by_node.model.labels):
             return at_nodes(labels.values, self._by_row[name])
+        if name == "outlier_score":  # It costs nothing until it is wanted.
+            return self._by_node.model.outlier_scores(self.node, self.distance)
         if name in self._by_row:
             return self._by_row[name]
         if name in self._by_node.values:
@@ -147,7 +150,8 @@ class Mapped:
             width = self._by_row[name].shape[1]
             columns[name] = [f"{_PREFIXES[name]}{label}" for label in labels[:width]]
         if filled := columns.pop("filled", None):
-            taken = {*self._by_row, *self._by_node.values}.union(*columns.values()) - {*_PREFIXES}
+            taken = {*self._by_row, *self._by_node.values, "outlier_score"}
+            taken = taken.union(*columns.values()) - {*_PREFIXES}
             columns["filled"] = [free_name(name, taken) for name in filled]
         return columns
 
@@ -159,6 +163,8 @@ class Mapped:
             *self._by_node.places,
             *own[: own.index("anomaly")],
             *self._by_node.values,
+            "anomaly",
+            "outlier_score",
         ]
         names = {name: name for name in (*answers, *own[:-1]) if not name.startswith(FILLED)}
         taken = dict.fromkeys(chain(own[-1:], *self._matrices.values()), "")

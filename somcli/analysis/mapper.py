@@ -53,6 +53,13 @@ def checked_weights(found: Found, weights: Array) -> Array:
     return np.where(weights >= 0, weights, 0)
 
 
+def id_column(model: MapData, match: Match) -> int | None:
+    """Finds the column that names the rows: the model's id, or else the format's own."""
+    name = model.config.input.id
+    place = match.find(name) if name else None
+    return match.table.row_id if place is None else place
+
+
 class Mapper:
     def __init__(
         self,

@@ -6,7 +6,7 @@ from typing import Any
 
 from somcli.analysis.extras import Extras
 from somcli.analysis.mapped import Mapped, NodeColumns
-from somcli.analysis.mapper import Found
+from somcli.analysis.mapper import Found, id_column
 from somcli.analysis.predictions import Predictor
 from somcli.errors import option
 from somcli.features.matching import Match
@@ -46,10 +46,9 @@ class Mapping:
 
     def _id_in(self, match: Match) -> list[int]:
         name, table = self._model.config.input.id, match.table
-        place = match.find(name) if name else None
-        if name and place is None and table.row_id is None and table.format:
+        place = id_column(self._model, match)
+        if name and place is None and table.format:
             log.warning(f"{table.source} has no column {name!r}, so the output has no id.")
-        place = table.row_id if place is None else place
         return [] if place is None else [place]
 
     def answer(self, found: Found) -> Mapped:

@@ -1,5 +1,7 @@
 """scikit-learn estimators."""
 
+from functools import partial
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +19,7 @@ try:
         ClassifierMixin,
         ClassNamePrefixFeaturesOutMixin,
         MultiOutputMixin,
+        OutlierMixin,
         RegressorMixin,
         TransformerMixin,
     )
@@ -74,6 +77,7 @@ class _Estimator(BaseEstimator):
             {"scale": training.pop("scale"), "missing": [], **roles},
         )
         del training["n_jobs"]
+        training.pop("contamination", None)
         is_seed = isinstance(seed, int | np.integer)
         training["seed"] = seed if is_seed else check_random_state(seed).randint(2**31)
         config = {"input": source, "map": grid, "training": training}
@@ -207,6 +211,80 @@ class SOMRegressor(MultiOutputMixin, RegressorMixin, _Estimator):
         both = np.where(found.node >= 0, columns, self._usual[..., None]).transpose(0, 2, 1)
         values, errors = both.reshape(2, len(found), *self._shape)
         return (values, errors) if return_std else values
+
+
+class SOMOutlierDetector(OutlierMixin, _Estimator):
+    """Finds outliers by `outlier_score`, among the training rows or among new ones.
+
+    It takes the parameters of `SOM`, and `contamination`: the share of the training rows that are
+    outliers, above 0 and at most 0.5. With "auto", an outlier's score lies beyond Tukey's upper
+    fence, 1.5 interquartile ranges above the training scores' upper quartile. A row with no value
+    at all scores as their median.
+
+    Attributes:
+        model_: The trained `Model`.
+        offset_: `decision_function` is `score_samples` less this.
+    """
+
+    def __init__(
+        self,
+        size: Any = "auto",
+        *,
+        contamination: float | str = "auto",
+        topology: str = "hexagonal",
+        wrap: str = "none",
+        scale: str | None = None,
+        algorithm: str = "batch",
+        metric: str = "euclidean",
+        init: Any = "pca",
+        epochs: int | None = None,
+        neighborhood: str = "gaussian",
+        radius: Any = None,
+        learning_rate: Any = None,
+        restarts: int = 1,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        # scikit-learn reads the parameters from this signature, so it has to list them all.
+        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Trains the map, and sets `offset_` from the training rows' scores."""
+        share = self.contamination
+        if share != "auto" and not (isinstance(share, Real) and 0 < float(share) <= 0.5):
+            raise ValueError(f"contamination is 'auto' or in the range (0, 0.5], not {share!r}.")
+        rows = self._rows(X, reset=True)
+        self._train(rows, sample_weight, {}, {})
+        scores = -self._map(rows).outlier_score
+        weights = _checked_weights(1 if sample_weight is None else sample_weight, rows)
+        placed = ~np.isnan(scores)
+        quantile = partial(_quantile, scores[placed], weights[placed])
+        lower, self._median, upper = map(quantile, (0.25, 0.5, 0.75))
+        self.offset_ = lower - 1.5 * (upper - lower) if share == "auto" else quantile(float(share))
+        return self
+
+    def score_samples(self, X: Any) -> Array:
+        """Gives `outlier_score` negated, so that the lower is the more unusual."""
+        return np.nan_to_num(-self._map(self._rows(X)).outlier_score, nan=self._median)
+
+    def decision_function(self, X: Any) -> Array:
+        """Gives scores that are negative for outliers."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> Array:
+        """Gives -1 for an outlier, and 1 for any other row."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Finds the outliers among the training rows."""
+        return self.fit(X, y, sample_weight).predict(X)
+
+
+def _quantile(values: Array, weights: Array, share: float) -> float:
+    """Finds the greatest value that has at most this share of the weight below it."""
+    order = np.argsort(values)
+    reached = np.cumsum(weights[order])
+    return float(values[order[np.searchsorted(reached, share * reached[-1], "right")]])
 
 
 def _checked_weights(sample_weight: Any, rows: Any) -> Array:

@@ -9,7 +9,7 @@ _EXTRAS = {
     "position": "Add a continuous position between nodes.",
     "culprit": "Add the feature that contributes most to the distance.",
     "quantized": "Add the winning node's weights.",
-    "filled": "Add the features, with missing values filled in from the node.",
+    "filled": "Add the features, with an estimate in each gap.",
     "distances": "Add the distance to every node.",
     "probabilities": "Add the probability of each class.",
     "embedding": "Add the row's place in 'plot rows'.",

@@ -81,7 +81,7 @@ def summarize(
 def describe(
     data: tuple[str, ...], model_path: str, by: str | None, as_json: bool, **reading: Any
 ) -> None:
-    """Say what sets each cluster apart.
+    """Say what sets each cluster apart, and name its typical and unusual rows.
 
     \b
     somcli describe data.csv

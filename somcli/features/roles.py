@@ -28,7 +28,8 @@ _ID_NAME = re.compile(
 )
 # The columns that `map` may write after `anomaly`. The others there are filled features.
 _LATER_ANSWER = re.compile(
-    r"missing|x|y|position|culprit|distance_\d+|(second|fine|embedding|node|p)_.+", re.DOTALL
+    r"outlier_score|missing|x|y|position|culprit|distance_\d+|(second|fine|embedding|node|p)_.+",
+    re.DOTALL,
 )
 
 

@@ -19,6 +19,7 @@ from somcli.model.local import LocalModels
 from somcli.model.provenance import Provenance
 
 _PRIOR_ROWS = 2
+_ISOLATION = 0.5  # its weight in the outlier score, beside the distance
 
 
 class Labels(NamedTuple):
@@ -80,6 +81,18 @@ class Thresholds(NamedTuple):
         return ~is_near | (missing > self.most_missing)
 
 
+class Residuals(NamedTuple):
+    """How rows spread around their nodes, in scaled units.
+
+    The correlation of two features is the dot product of their loadings.
+    """
+
+    deviations: Array  # (features,); 0 for a feature that never varied
+    loadings: Array  # (features, factors) float32
+    bounds: Array  # (2, features): the least and the greatest training value
+    rows: float  # that the loadings were measured on
+
+
 class Snapshots(NamedTuple):
     done: Array  # batch epochs or online steps before each
     weights: Array
@@ -106,17 +119,22 @@ class MapData:
     labels: Labels | None = None
     targets: tuple[Target, ...] = ()
     local: LocalModels | None = None
+    residuals: Residuals | None = None
     links: Links | None = None
     clusters: Clusters | None = None
     snapshots: Snapshots | None = None
     # Another processor may round it differently, so a file's own is kept until the weights change.
     stored_umatrix: Array | None = None
+    stored_isolation: Array | None = None  # kept until the weights or the hits change
 
     def __post_init__(self) -> None:
         """What is worked out from an array is kept, so the array must not change."""
-        parts = self.labels, *self.targets, self.links, self.clusters, self.snapshots
+        parts = self.labels, self.residuals, self.links, self.clusters, self.snapshots
         held = [*vars(self).values(), *self.history.values(), *self.restarts.values()]
-        for item in *held, *(item for part in filter(None, parts) for item in part):
+        for item in (
+            *held,
+            *(item for part in filter(None, (*parts, *self.targets)) for item in part),
+        ):
             if isinstance(item, np.ndarray):
                 item.flags.writeable = False
 
@@ -145,6 +163,19 @@ class MapData:
     def scaled(self) -> Array:
         """(nodes, features) in the units that distances are measured in."""
         return read_only(self.pipeline.to_scaled(self.node_weights))
+
+    @cached_property
+    def isolation(self) -> Array:
+        """(nodes,): the radius around each node that holds a tenth of the training rows."""
+        if self.stored_isolation is not None:
+            return self.stored_isolation
+        from somcli.model.isolation import isolation_of
+
+        return read_only(isolation_of(self.scaled, self.hits.ravel(), self.metric))
+
+    def outlier_scores(self, nodes: Array, distances: Array) -> Array:
+        """Scores rows by their distances and their nodes' isolation; NaN where there is no node."""
+        return distances + _ISOLATION * self.isolation[nodes]
 
     @cached_property
     def umatrix(self) -> Array:

@@ -1,4 +1,4 @@
-"""The parts of a model file that give answers: labels, targets, local models and clusters."""
+"""The parts of a model file that give answers: labels, local models, clusters and the like."""
 
 import json
 from itertools import count, takewhile
@@ -8,10 +8,16 @@ import numpy as np
 
 from somcli.io.labelled import put, put_axis
 from somcli.kernels.loader.cpu import LANES
-from somcli.model.data import Clusters, Labels, MapData, Target
+from somcli.model.data import Clusters, Labels, MapData, Residuals, Target
 from somcli.model.links import Links
 from somcli.model.local import TERMS, LocalModels
 from somcli.model.stored_regression import read_regression, write_regression
+
+_RESIDUAL_AXES = {
+    "deviations": ("features",),
+    "loadings": ("features", "factor"),
+    "bounds": ("end", "features"),
+}
 
 
 def _target_name(at: int) -> str:
@@ -20,6 +26,12 @@ def _target_name(at: int) -> str:
 
 def write_answers(file: Any, model: MapData) -> None:
     grid, shape = model.lattice.axes, model.lattice.shape
+    put(file, "isolation", model.isolation.reshape(shape), grid)
+    if model.residuals:
+        group = file.create_group("residuals")
+        group.attrs["rows"] = model.residuals.rows
+        for part, axes in _RESIDUAL_AXES.items():
+            put(group, part, getattr(model.residuals, part), axes)
     if model.labels:
         group = file.create_group("labels")
         group.attrs.update(column=model.labels.column, type=model.labels.type)
@@ -55,6 +67,11 @@ def write_answers(file: Any, model: MapData) -> None:
 def read_answers(file: Any, nodes: int, added: dict[str, dict[str, Any]]) -> dict[str, Any]:
     """By the names that `MapData` gives them. `added` holds what an earlier version lacks."""
     parts: dict[str, Any] = {}
+    if "isolation" in file:
+        parts["stored_isolation"] = file["isolation"][...].reshape(nodes)
+    if group := file.get("residuals"):
+        deviations, loadings, bounds = (group[part][...] for part in _RESIDUAL_AXES)
+        parts["residuals"] = Residuals(deviations, loadings, bounds, float(group.attrs["rows"]))
     if group := file.get("labels"):
         attributes = dict(group.attrs) | added.get("labels", {})
         classes, counts = list(group["classes"].asstr()), group["counts"][...].reshape(nodes, -1)
@@ -92,9 +109,13 @@ def read_answers(file: Any, nodes: int, added: dict[str, dict[str, Any]]) -> dic
 
 def check_answers(model: MapData) -> None:
     """Kernels trust these sizes."""
+    nodes, features = model.node_weights.shape
+    if residuals := model.residuals:
+        sizes = residuals.deviations.shape, residuals.loadings.shape[:-1], residuals.bounds.shape
+        if sizes != ((features,), (features,), (2, features)):
+            raise ValueError("its residuals do not fit its features")
     if not (local := model.local):
         return
-    nodes, features = model.node_weights.shape
     terms = TERMS if local.basis.size else features
     fits = local.centres.shape == (nodes, terms) and local.basis.size in (0, features * TERMS)
     for regression in filter(None, (local.label, *local.targets)):

@@ -17,6 +17,7 @@ from somcli.model.links import Links, summed
 from somcli.model.local import SLOTS, LocalModels, Regression, centres_of
 from somcli.model.migration import assumed_sums
 from somcli.training.local_fit import fit_local_models
+from somcli.training.residual_fit import fit_residuals
 from somcli.training.statistics import node_statistics
 from somcli.training.survey import can_survey, links_of_sample
 
@@ -30,7 +31,8 @@ def heirs_of(model: MapData, scaled: Array) -> Array:
 
 def handed_over(model: MapData, weights: Array, heirs: Array) -> MapData:
     """Gives the model new weights. Each node's old rows go to its heir, which is mostly itself."""
-    moved = replace(model, weights=weights, snapshots=None, restarts={}, stored_umatrix=None)
+    moved = replace(model, weights=weights, snapshots=None, restarts={})
+    moved = replace(moved, stored_umatrix=None, stored_isolation=None)
     if np.array_equal(heirs, np.arange(len(heirs))):
         return moved
 
@@ -79,7 +81,7 @@ def _local_from(local: LocalModels, sources: Array, moved: MapData) -> LocalMode
 
 
 def with_new_rows(model: MapData, data: Dataset, spool: Spool) -> MapData:
-    """Adds the rows to the model's hits, errors, labels, targets, links and local models."""
+    """Adds the rows to the hits, errors, labels, targets, links, residuals and local models."""
     whole = CpuBackend(data.unclipped or data, model.metric, model.lattice)
     errors, labels, targets = node_statistics(whole.holding(model.scaled), spool)
     if not errors.rows:
@@ -107,6 +109,9 @@ def with_new_rows(model: MapData, data: Dataset, spool: Spool) -> MapData:
     if model.links and can_survey(data, count):
         added = links_of_sample(newer, CpuBackend(data, model.metric, model.lattice))
         newer = replace(newer, links=_with_links(model.links, old_rows, added, errors.rows))
+    if model.residuals and can_survey(data, count):
+        share = errors.rows / (old_rows + errors.rows)
+        newer = replace(newer, residuals=fit_residuals(newer, data, share))
     if model.local and can_survey(data, count):
         newer = replace(newer, local=_with_fits(model, newer, data))
     return newer

@@ -1,4 +1,4 @@
-"""What a sample of the rows adds to a trained map: links and local models."""
+"""What a sample of the rows adds to a trained map: links, residuals and local models."""
 
 from dataclasses import replace
 
@@ -10,6 +10,7 @@ from somcli.core.threads import in_parts
 from somcli.dataset.dataset import Dataset
 from somcli.model.data import MapData
 from somcli.model.links import LINKED, Links, links_between
+from somcli.training.residual_fit import fit_residuals
 
 _ROWS_A_NODE, _LEAST_ROWS = 5, (4000, 12_000)  # the second for wide rows, and for narrow ones
 _BYTES_A_ROW = 400  # for its nearest nodes and its links
@@ -46,9 +47,10 @@ def links_of_sample(model: MapData, backend: Backend) -> Links:
 
 
 def surveyed(model: MapData, backend: Backend) -> MapData:
-    """Adds the links, and any local models."""
+    """Adds the links, the residuals, and any local models."""
     data = backend.data
     model = replace(model, links=links_of_sample(model, backend))
+    model = replace(model, residuals=fit_residuals(model, data))
     if (model.labels or model.targets) and model.config.input.predict != "node":
         from somcli.training.local_fit import fit_local_models
 

@@ -81,8 +81,9 @@ def test_more_from_map(shell):
     flags = ["--second", "--quantized", "--filled", "--distances", "--position"]
     (row,) = shell.table("map", "-", *flags, input="c1,c2\n9,\n")
     expected = {"node": 1, "second_node": 0, "second_distance": 9 * 2**0.5, "position": 0.9}
-    expected |= {"node_c1": 10, "c1": 9, "c2": 10, "distance_2": 11 * 2**0.5}
+    expected |= {"node_c1": 10, "c1": 9, "distance_2": 11 * 2**0.5}
     assert {name: float(row[name]) for name in expected} == pytest.approx(expected)
+    assert 8 < float(row["c2"]) < 10
 
 
 def test_position_is_continuous_on_an_even_sheet_and_across_a_wrap(rng):

@@ -29,7 +29,7 @@ def data(shell, rng):
 )
 def test_mapping_the_training_file_gives_the_stored_results(grid, place, shell, data):
     summary, rows = shell.train(data, map=LATTICES[grid]), shell.table("map", data)
-    assert list(rows[0]) == ["node", *place, "distance", "anomaly", "missing"]
+    assert list(rows[0]) == ["node", *place, "distance", "anomaly", "outlier_score", "missing"]
     placed = pd.DataFrame([row for row in rows if row["node"]]).astype(float)
     hits = somcli.load("som.h5").hits.ravel()
     assert np.array_equal(np.bincount(placed.node.astype(int), minlength=len(hits)), hits)
@@ -51,7 +51,10 @@ def test_columns_are_matched_by_name(shell, data):
     assert shell.table("map", "-", input=f"A , B\n{a} , {b}\n") == expected
     assert shell.table("map", "-", input=f"{a},{b}\n") == expected
     assert "'b'" in shell.refusal("map", "-", input="a\n1\n")
-    assert shell("map", "-", input="a,b\n").stdout == "node,row,col,distance,anomaly,missing\n"
+    assert (
+        shell("map", "-", input="a,b\n").stdout
+        == "node,row,col,distance,anomaly,outlier_score,missing\n"
+    )
 
 
 def test_rows_with_no_values_keep_their_place(shell):

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from somcli.analysis.outliers import OutlierScorer
 from somcli.core.arrays import Array
 from somcli.model.data import MapData
 
@@ -42,7 +43,7 @@ class Exemplars:
     """Holds a few rows for each group and node, however many it is given."""
 
     def __init__(self, model: MapData) -> None:
-        self._model = model
+        self._model, self._outlier_scores = model, OutlierScorer(model)
         self._parts: list[Candidates] = []
         self._added = 0
 
@@ -67,7 +68,7 @@ class Exemplars:
         if not len(rows.node):
             return [], []
         model = self._model
-        scores = model.outlier_scores(rows.node, rows.distance)
+        scores = self._outlier_scores(rows.node, rows.distance)
         unusual = np.argsort(-scores, kind="stable")[: min(_NAMED, len(scores) // 2)]
         nodes, places = np.unique(rows.node, return_inverse=True)
         points = model.metric.points(model.scaled[nodes])

@@ -54,10 +54,10 @@ class Filler:
         rows = np.clip(rows, nearest - reach, nearest + reach)
         mixture = self._mixture
         count = len(mixture.gram)
+        shapes = (count, count + -count % LANES), (count, LANES), (count,), (LANES,)
 
         def fill(some: slice) -> None:
-            work = Work(*map(np.empty, ((count, count), (count, LANES), count, LANES)))
-            fill_gaps(rows[some], nodes[some], mixture, work)
+            fill_gaps(rows[some], nodes[some], mixture, Work(*map(np.zeros, shapes)))
 
         run_all(fill, parts(len(rows), mixture.loadings.size * _SECONDS_A_LOADING))
         return model.pipeline.to_units(np.clip(rows, *model.residuals.bounds))

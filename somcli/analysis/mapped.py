@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, overload
 import numpy as np
 
 from somcli.analysis.nodes import at_nodes, cluster_answers
+from somcli.analysis.outliers import OutlierScorer
 from somcli.core.arrays import Array
 from somcli.core.threads import stacked_in_parts
 from somcli.io.table import free_name
@@ -26,7 +27,7 @@ class NodeColumns:
     """The columns that depend only on the node, worked out once and only when they are wanted."""
 
     def __init__(self, model: MapData) -> None:
-        self.model = model
+        self.model, self.outlier_scores = model, OutlierScorer(model)
 
     @cached_property
     def places(self) -> dict[str, Array]:
@@ -132,7 +133,7 @@ class Mapped:
         if name == "label" and (labels := self._by_node.model.labels):
             return at_nodes(labels.values, self._by_row[name])
         if name == "outlier_score":  # It costs nothing until it is wanted.
-            return self._by_node.model.outlier_scores(self.node, self.distance)
+            return self._by_node.outlier_scores(self.node, self.distance)
         if name in self._by_row:
             return self._by_row[name]
         if name in self._by_node.values:

@@ -246,7 +246,9 @@ class SOMOutlierDetector(OutlierMixin, _Estimator):
         n_jobs: int | None = None,
     ) -> None:
         # scikit-learn reads the parameters from this signature, so it has to list them all.
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        given = {name: value for name, value in locals().items() if name != "self"}
+        for name, value in given.items():
+            setattr(self, name, value)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Trains the map, and sets `offset_` from the training rows' scores."""

@@ -12,7 +12,7 @@ import numpy as np
 from somcli.core.arrays import Array
 from somcli.kernels.loader import inline, kernel
 from somcli.kernels.loader.cpu import LANES
-from somcli.kernels.simd import Vector, get, least, load, multiply_add, put, splat, store, total
+from somcli.kernels.simd import Vector, get, least, load, multiply_add, put, splat, total
 
 _SQUARINGS = 26  # half of float64's bits, which balances the formula's error against rounding
 
@@ -30,7 +30,7 @@ class Mixture(NamedTuple):
 class Work(NamedTuple):
     """One row's system: gram @ factors = sides, with a side for each node."""
 
-    gram: Array  # (factors, factors)
+    gram: Array  # (factors, factors rounded up to whole vectors)
     sides: Array  # (factors, LANES)
     factors: Array  # (factors,)
     lanes: Array  # (LANES,)
@@ -54,9 +54,11 @@ def _at_nodes(values: Array, nodes: Array, lanes: Array) -> Vector:
 
 
 @inline
-def _subtract(row: Array, other: Array, times: float) -> None:
-    for k in range(0, len(row), LANES):
-        store(row, k, multiply_add(load(other, k), -times, load(row, k)))
+def _subtract(gram: Array, a: int, other: Array, times: float) -> None:
+    """Changes row a from about the diagonal on, as only the upper triangle is read."""
+    for tile in range(a // LANES, gram.shape[1] // LANES):
+        at = a * (gram.shape[1] // LANES) + tile
+        put(gram, at, multiply_add(load(other, tile * LANES), -times, get(gram, at)))
 
 
 @inline
@@ -71,7 +73,7 @@ def _set_up(row: Array, nodes: Array, mixture: Mixture, work: Work) -> Vector:
         loadings, precision = mixture.loadings[k], mixture.precisions[k]
         if np.isnan(row[k]):
             for a in range(count):
-                _subtract(work.gram[a], loadings, loadings[a] * precision)
+                _subtract(work.gram, a, loadings, loadings[a] * precision)
         else:
             offsets = splat(row[k]) - _at_nodes(mixture.means[:, k], nodes, work.lanes)
             weighted = offsets * precision
@@ -90,7 +92,7 @@ def _eliminate(work: Work) -> Vector:
         explained = multiply_add(side * inverse, side, explained)
         for b in range(a + 1, len(work.gram)):
             ratio = work.gram[a, b] * inverse
-            _subtract(work.gram[b], work.gram[a], ratio)
+            _subtract(work.gram, b, work.gram[a], ratio)
             put(work.sides, b, multiply_add(side, -ratio, get(work.sides, b)))
     return explained
 

@@ -19,7 +19,6 @@ from somcli.model.local import LocalModels
 from somcli.model.provenance import Provenance
 
 _PRIOR_ROWS = 2
-_ISOLATION = 0.5  # its weight in the outlier score, beside the distance
 
 
 class Labels(NamedTuple):
@@ -119,13 +118,13 @@ class MapData:
     labels: Labels | None = None
     targets: tuple[Target, ...] = ()
     local: LocalModels | None = None
+    isolation: Array | None = None  # (nodes,); imported maps and earlier versions have none
     residuals: Residuals | None = None
     links: Links | None = None
     clusters: Clusters | None = None
     snapshots: Snapshots | None = None
     # Another processor may round it differently, so a file's own is kept until the weights change.
     stored_umatrix: Array | None = None
-    stored_isolation: Array | None = None  # kept until the weights or the hits change
 
     def __post_init__(self) -> None:
         """What is worked out from an array is kept, so the array must not change."""
@@ -163,19 +162,6 @@ class MapData:
     def scaled(self) -> Array:
         """(nodes, features) in the units that distances are measured in."""
         return read_only(self.pipeline.to_scaled(self.node_weights))
-
-    @cached_property
-    def isolation(self) -> Array:
-        """(nodes,): the radius around each node that holds a tenth of the training rows."""
-        if self.stored_isolation is not None:
-            return self.stored_isolation
-        from somcli.model.isolation import isolation_of
-
-        return read_only(isolation_of(self.scaled, self.hits.ravel(), self.metric))
-
-    def outlier_scores(self, nodes: Array, distances: Array) -> Array:
-        """Scores rows by their distances and their nodes' isolation; NaN where there is no node."""
-        return distances + _ISOLATION * self.isolation[nodes]
 
     @cached_property
     def umatrix(self) -> Array:

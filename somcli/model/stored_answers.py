@@ -26,7 +26,8 @@ def _target_name(at: int) -> str:
 
 def write_answers(file: Any, model: MapData) -> None:
     grid, shape = model.lattice.axes, model.lattice.shape
-    put(file, "isolation", model.isolation.reshape(shape), grid)
+    if model.isolation is not None:
+        put(file, "isolation", model.isolation.reshape(shape), grid)
     if model.residuals:
         group = file.create_group("residuals")
         group.attrs["rows"] = model.residuals.rows
@@ -68,7 +69,7 @@ def read_answers(file: Any, nodes: int, added: dict[str, dict[str, Any]]) -> dic
     """By the names that `MapData` gives them. `added` holds what an earlier version lacks."""
     parts: dict[str, Any] = {}
     if "isolation" in file:
-        parts["stored_isolation"] = file["isolation"][...].reshape(nodes)
+        parts["isolation"] = file["isolation"][...].reshape(nodes)
     if group := file.get("residuals"):
         deviations, loadings, bounds = (group[part][...] for part in _RESIDUAL_AXES)
         parts["residuals"] = Residuals(deviations, loadings, bounds, float(group.attrs["rows"]))

@@ -6,6 +6,7 @@ import numpy as np
 
 from somcli.backends.cpu.backend import CpuBackend
 from somcli.backends.cpu.search import CpuSearch
+from somcli.backends.isolation import isolation_of
 from somcli.core.arrays import Array, positions
 from somcli.dataset.dataset import Dataset
 from somcli.dataset.spool import Spool
@@ -31,8 +32,7 @@ def heirs_of(model: MapData, scaled: Array) -> Array:
 
 def handed_over(model: MapData, weights: Array, heirs: Array) -> MapData:
     """Gives the model new weights. Each node's old rows go to its heir, which is mostly itself."""
-    moved = replace(model, weights=weights, snapshots=None, restarts={})
-    moved = replace(moved, stored_umatrix=None, stored_isolation=None)
+    moved = replace(model, weights=weights, snapshots=None, restarts={}, stored_umatrix=None)
     if np.array_equal(heirs, np.arange(len(heirs))):
         return moved
 
@@ -106,6 +106,7 @@ def with_new_rows(model: MapData, data: Dataset, spool: Spool) -> MapData:
             for old in model.targets
         ),
     )
+    newer = replace(newer, isolation=isolation_of(model.scaled, newer.hits, model.metric))
     if model.links and can_survey(data, count):
         added = links_of_sample(newer, CpuBackend(data, model.metric, model.lattice))
         newer = replace(newer, links=_with_links(model.links, old_rows, added, errors.rows))

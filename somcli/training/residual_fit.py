@@ -32,7 +32,7 @@ def fit_residuals(model: MapData, data: Dataset, share: float = 1.0) -> Residual
     return Residuals(deviations, _loadings(offsets), bounds, float(rows))
 
 
-def _offsets(model: MapData, data: Dataset) -> tuple[Array, Array, int]:
+def _offsets(model: MapData, data: Dataset) -> tuple[Array, Array, float]:
     """Gives vectors whose outer products add up to the covariance of a sample.
 
     Also gives the share of the sample that has each feature, and its size.

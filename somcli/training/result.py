@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from somcli.backends.base import Backend
+from somcli.backends.isolation import isolation_of
 from somcli.config.values import ConfigError
 from somcli.core.arrays import Array, dense
 from somcli.dataset.dataset import Dataset
@@ -65,6 +66,7 @@ def best_model(
         diverged=bool(plan.length) and _has_diverged(states[winner].weights, data),
     )
     model = _model(states[winner], weights, statistics, plan, data, provenance)
+    model = replace(model, isolation=isolation_of(model.scaled, model.hits, model.metric))
     if can_survey(data, plan.lattice.count):
         model = surveyed(model, backend)
         if model.config.anomaly.held_out is not False:

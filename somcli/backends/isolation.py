@@ -15,7 +15,7 @@ def isolation_of(scaled: Array, hits: Array, metric: Metric) -> Array:
     It is the distance to the k-th nearest neighbour (Ramaswamy, Rastogi and Shim) in an even
     sample of the rows, each at its node. On a map with no hits, every node counts as one row.
     """
-    reached = np.cumsum(hits if hits.any() else np.ones(len(hits)))
+    reached = np.cumsum(hits if hits.any() else np.ones(hits.size))
     sample = np.searchsorted(reached, (np.arange(_SAMPLE) + 0.5) / _SAMPLE * reached[-1])
     search = CpuSearch(scaled[sample], metric, 0)
     radii = search.find_few(scaled.astype(np.float32, "C"), _NEIGHBOURS)[1][:, -1]

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from somcli.api.data import ReadingOptions
     from somcli.api.estimators import SOM as SOM
     from somcli.api.estimators import SOMClassifier as SOMClassifier
+    from somcli.api.estimators import SOMClusterer as SOMClusterer
+    from somcli.api.estimators import SOMOutlierDetector as SOMOutlierDetector
     from somcli.api.estimators import SOMRegressor as SOMRegressor
     from somcli.api.model import Model, import_map, load
     from somcli.api.training import suggest_config, train, train_to_file
@@ -37,7 +39,13 @@ _MODULES = {
     "analysis.mapped": ("Mapped",),
     "api.cross_validation": ("cross_validate",),
     "api.data": ("ReadingOptions",),
-    "api.estimators": ("SOM", "SOMClassifier", "SOMRegressor"),
+    "api.estimators": (
+        "SOM",
+        "SOMClassifier",
+        "SOMClusterer",
+        "SOMOutlierDetector",
+        "SOMRegressor",
+    ),
     "api.model": ("Model", "import_map", "load"),
     "api.training": ("suggest_config", "train", "train_to_file"),
     "core.mpi": ("MpiCommunicator",),

@@ -1,5 +1,6 @@
 """The default clusters, their names and their descriptions."""
 
+import itertools
 import json
 import shutil
 
@@ -8,9 +9,11 @@ import pandas as pd
 import pytest
 from sklearn import datasets
 from sklearn.metrics import adjusted_rand_score
+from sklearn.utils.estimator_checks import check_estimator
 
 import somcli
 from tests.conftest import ROOT
+from tests.helpers import NO_FOLDS
 
 
 def clustered(rows, k=None, method=None, **config):
@@ -47,7 +50,7 @@ def test_a_gaussian_is_one_cluster(shape, method, rng):
 def test_five_distinct_rows_are_five_clusters(rng):
     truth = rng.integers(5, size=400)
     found, how = clustered(np.eye(5)[truth])
-    assert (adjusted_rand_score(truth, found), how["weak"]) == (1, False)
+    assert (adjusted_rand_score(truth, found), how["stability"]) == (1, 1)
 
 
 @pytest.mark.parametrize("k", [None, 2])
@@ -56,7 +59,77 @@ def test_a_stray_row_is_no_cluster(k, rng):
     rows[7] = 14
     found, how = clustered(rows, k)
     assert np.bincount(found).min() > 5
-    assert how["weak"] or k is None
+    assert k is None or how["stability"] < 0.8
+
+
+GROUPS = np.repeat([0, 1], 600)
+TIED = {
+    "rounded": lambda rng: (rng.normal(size=(1200, 2)) + 10 * GROUPS[:, None]).round(),
+    "ratings": lambda rng: rng.normal(1.8 + 2.4 * GROUPS, 0.6, (3, 1200)).T.round().clip(1, 5),
+    "counts": lambda rng: rng.poisson(2 + 14 * GROUPS, (3, 1200)).T.astype(float),
+    "repeats": lambda rng: rng.normal(10 * GROUPS[::10], 1, (2, 120)).T.repeat(10, axis=0),
+}
+
+
+@pytest.mark.parametrize("kind", TIED)
+def test_ties_make_no_clusters_of_their_own(kind, rng):
+    rows = TIED[kind](rng)
+    found, _ = clustered(rows)
+    assert adjusted_rand_score(GROUPS, found) > 0.98
+    order = rng.permutation(len(rows))
+    assert (clustered(rows[order])[0] == found[order]).all()
+
+
+def test_a_rounded_cloud_is_one_cluster(rng):
+    assert clustered(rng.normal([40, 5], [10, 1.5], (1000, 2)).round())[1]["k"] == 1
+
+
+def test_the_penguins_are_their_species():
+    frame = pd.read_csv(ROOT / "data" / "penguins.csv").dropna(subset="bill_length_mm")
+    assert adjusted_rand_score(frame.species, clustered(frame.iloc[:, 2:6], 3)[0]) > 0.9
+
+
+def test_a_group_that_an_update_brings_gets_a_cluster():
+    rows, truth = datasets.make_blobs([600] * 3, centers=10 * np.eye(3), random_state=0)
+    model = somcli.train(rows[truth < 2])
+    model.update(rows[truth == 2])
+    assert adjusted_rand_score(truth, model.cluster().ravel()[model.map(rows).node]) > 0.98
+
+
+@pytest.mark.parametrize("method", ["graph", "kmeans"])
+@pytest.mark.parametrize("apart", [2, 8])
+def test_stability_is_what_fresh_samples_show(apart, method, rng):
+    def draw():
+        return rng.normal(size=(1500, 4)) + apart * np.eye(4)[rng.integers(3, size=1500)]
+
+    models, new = [somcli.train(draw(), NO_FOLDS) for _ in range(4)], draw()
+    found = [model.cluster(3, method).ravel()[model.map(new).node] for model in models]
+    shown = np.mean([adjusted_rand_score(*pair) for pair in itertools.combinations(found, 2)])
+    said = np.mean([model.clusters.how["stability"] for model in models])
+    assert said == pytest.approx(shown, abs=0.15)
+
+
+def test_stability_is_stored_and_shown(shell, rng):
+    centres = np.array([[0, 0], [0, 9], [60, 0], [60, 9]])
+    rows = rng.normal(size=(800, 2)) + centres.repeat(200, axis=0)
+    pd.DataFrame(rows, columns=["x", "y"]).to_csv("data.csv", index=False)
+    shell.model("data.csv", input={"scale": "none"})
+    said = shell("cluster").stdout.splitlines()[0]
+    assert said.startswith("4 clusters by graph, stability 1.00. Also stable: 2")
+    assert said.removesuffix(".") in shell("info").stdout
+    assert "Stability 1.00" in shell("describe", "data.csv").stdout
+    halved = json.loads(shell("cluster", "-k", 5, "--json").stdout)
+    assert [share > 0.9 for share in sorted(halved["cluster_stability"])] == [0, 0, 1, 1, 1]
+    assert 4 in halved["also_stable"]
+
+
+def test_the_clusterer_is_a_scikit_learn_estimator():
+    check_estimator(somcli.SOMClusterer())
+    rows, truth = SHAPES["moons"]()
+    clusterer = somcli.SOMClusterer().fit(rows)
+    assert adjusted_rand_score(truth, clusterer.labels_) > 0.98
+    assert (clusterer.predict(rows) == clusterer.labels_).all()
+    assert len(set(somcli.SOMClusterer(5).fit_predict(rows))) == 5
 
 
 def test_a_map_of_more_nodes_than_rows():

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.utils.estimator_checks import check_estimator
 
 import somcli
-from somcli.api.estimators import SOMOutlierDetector
+from somcli import SOMOutlierDetector
 from tests.helpers import METRICS, NO_FOLDS, blobs, trained, with_nodes
 
 

@@ -10,14 +10,15 @@ def adjusted_rand_index(a: Array, b: Array, weights: Array | None = None) -> flo
 
     A weight is the number of rows that an entry stands for.
     """
+    (_, a), (seconds, b) = (np.unique(labels, return_inverse=True) for labels in (a, b))
+    cells = np.bincount(a * len(seconds) + b, weights, (a.max() + 1) * len(seconds))
+    return adjusted_rand_of(cells.reshape(-1, len(seconds)).astype(float))
 
-    def pairs_within(*partitions: Array) -> float:
-        cells = np.unique(np.column_stack(partitions), axis=0, return_inverse=True)[1]
-        sizes = np.bincount(cells.ravel(), weights).astype(float)
-        return float(sizes @ (sizes - 1) / 2)
 
-    in_a, in_b, in_both = pairs_within(a), pairs_within(b), pairs_within(a, b)
-    if in_a == in_b == in_both:
-        return 1.0
-    by_chance = in_a * in_b / pairs_within(np.zeros(len(a)))
-    return (in_both - by_chance) / ((in_a + in_b) / 2 - by_chance)
+def adjusted_rand_of(table: Array) -> float:
+    """Gives the index from the count of rows in each pair of clusters."""
+    parts = table.sum(axis=1), table.sum(axis=0), table, table.sum()
+    in_a, in_b, in_both, in_all = (float(np.sum(sizes * (sizes - 1))) for sizes in parts)
+    by_chance = in_a * in_b / (in_all or 1)
+    room = (in_a + in_b) / 2 - by_chance
+    return (in_both - by_chance) / room if room > 1e-9 * abs(in_all) else 1.0

@@ -35,6 +35,7 @@ class Group(TypedDict):
     name: str | None
     rows: int
     share: float
+    stability: float | None  # of a cluster
     text: str
     numbers: list[
         dict[str, Any]
@@ -190,6 +191,7 @@ def describe(model: MapData, sources: Iterable[Source], by: str | None) -> Descr
 
     total, groups, places = int(rows.counts.sum()), [], positions(list(rows.groups))
     names = model.clusters.names if model.clusters and not by else None
+    stabilities = model.clusters.how.get("cluster_stability") if model.clusters and not by else None
     exemplars = rows.exemplars.named(count)
     for key in in_natural_order(rows.groups):
         at = places[key]
@@ -199,6 +201,7 @@ def describe(model: MapData, sources: Iterable[Source], by: str | None) -> Descr
             name=names[int(key)] if names else None,
             rows=int(rows.counts[at]),
             share=float(rows.weights[at] / rows.weights.sum()),
+            stability=stabilities[int(key)] if stabilities else None,
             text="",
             numbers=sorted(numbers[at], key=lambda found: -abs(found["above"] - 0.5)),
             categories=sorted(categories[at], key=lambda found: found["overall"] - found["share"]),
@@ -295,6 +298,8 @@ def _in_words(group: Group, title: str) -> str:
     name = f" ({group['name']})" if group["name"] not in (None, str(group["group"])) else ""
     size = f"{group['rows']:,} row{'s' * (group['rows'] != 1)} ({_percent(group['share'])})"
     sentences = [traits or "Nothing sets it apart"] if group["rows"] else []
+    if group["stability"] is not None:
+        sentences.append(f"Stability {group['stability']:.2f}")
     for kind, rows in ("Typical", group["typical"]), ("Unusual", group["unusual"]):
         if rows:
             words = (row if isinstance(row, str) else f"row {row}" for row in rows)

@@ -163,7 +163,7 @@ def _stabilities(sample: FoldTraining, chosen: Clusters) -> Iterator[_Measured]:
 
 def _clusters_of(model: MapData, rows: Array, chosen: Clusters) -> Array | None:
     """Gives each scaled row's cluster, or None if the map is too small for so many."""
-    from somcli.analysis.clusters import find_clusters
+    from somcli.analysis.clusters.finding import find_clusters
 
     if chosen.k != "auto" and chosen.k > with_hits(model).sum():
         return None

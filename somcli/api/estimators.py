@@ -18,6 +18,7 @@ try:
         BaseEstimator,
         ClassifierMixin,
         ClassNamePrefixFeaturesOutMixin,
+        ClusterMixin,
         MultiOutputMixin,
         OutlierMixin,
         RegressorMixin,
@@ -77,7 +78,8 @@ class _Estimator(BaseEstimator):
             {"scale": training.pop("scale"), "missing": [], **roles},
         )
         del training["n_jobs"]
-        training.pop("contamination", None)
+        for own in "contamination", "n_clusters":
+            training.pop(own, None)
         is_seed = isinstance(seed, int | np.integer)
         training["seed"] = seed if is_seed else check_random_state(seed).randint(2**31)
         config = {"input": source, "map": grid, "training": training}
@@ -211,6 +213,58 @@ class SOMRegressor(MultiOutputMixin, RegressorMixin, _Estimator):
         both = np.where(found.node >= 0, columns, self._usual[..., None]).transpose(0, 2, 1)
         values, errors = both.reshape(2, len(found), *self._shape)
         return (values, errors) if return_std else values
+
+
+class SOMClusterer(ClusterMixin, _Estimator):
+    """Finds clusters of any shape. It takes the parameters of `SOM`, and `n_clusters`.
+
+    With `n_clusters=None` the data decides the count. A row with no value at all gets -1.
+
+    Attributes:
+        model_: The trained `Model`.
+        labels_: Each training row's cluster.
+        n_clusters_: How many there are.
+        stability_: The adjusted Rand index to expect with the clusters of another sample.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = None,
+        *,
+        size: Any = "auto",
+        topology: str = "hexagonal",
+        wrap: str = "none",
+        scale: str | None = None,
+        algorithm: str = "batch",
+        metric: str = "euclidean",
+        init: Any = "pca",
+        epochs: int | None = None,
+        neighborhood: str = "gaussian",
+        radius: Any = None,
+        learning_rate: Any = None,
+        restarts: int = 1,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        # scikit-learn reads the parameters from this signature, so it has to list them all.
+        given = {name: value for name, value in locals().items() if name != "self"}
+        for name, value in given.items():
+            setattr(self, name, value)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Trains the map, and groups its nodes."""
+        rows = self._rows(X, reset=True)
+        self._train(rows, sample_weight, {}, {})
+        self.model_.cluster(self.n_clusters)
+        assert self.model_.clusters
+        how = self.model_.clusters.how
+        self.n_clusters_, self.stability_ = how["k"], how["stability"]
+        self.labels_ = self._map(rows).cluster
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Gives each row's cluster."""
+        return self._map(self._rows(X)).cluster
 
 
 class SOMOutlierDetector(OutlierMixin, _Estimator):

@@ -321,7 +321,7 @@ class Model(ModelAttributes):
                 or for connected clusters ward.
             connected: Keep each cluster in one piece on the map.
         """
-        from somcli.analysis.clusters import find_clusters
+        from somcli.analysis.clusters.finding import find_clusters
 
         chosen = section(schema.Clusters)({"k": k, "method": method, "connected": connected})
         clusters = find_clusters(self._data, chosen)
@@ -333,7 +333,7 @@ class Model(ModelAttributes):
 
         Clusters that are given one name merge, and the numbers close up.
         """
-        from somcli.analysis.cluster_names import renamed
+        from somcli.analysis.clusters.names import renamed
         from somcli.analysis.nodes import no_clusters
 
         if not self._data.clusters:

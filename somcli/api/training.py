@@ -191,7 +191,7 @@ def job_for(
 def _train(tables: Iterable[Table], settings: Config, job: Job) -> tuple[MapData, Checkpoint]:
     model, checkpoint = train_tables(tables, settings, job)
     if chosen := settings.clusters:
-        from somcli.analysis.clusters import find_clusters
+        from somcli.analysis.clusters.finding import find_clusters
         from somcli.analysis.nodes import with_hits
 
         most = int(with_hits(model).sum())

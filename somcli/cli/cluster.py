@@ -7,7 +7,7 @@ from somcli.errors import InputError, printable
 @click.command()
 @options.model_option
 @click.option(
-    "-k", type=click.IntRange(1), metavar="N", help="How many. Default: chosen, and shown why."
+    "-k", type=click.IntRange(1), metavar="N", help="How many. Default: chosen from the data."
 )
 @click.option(
     "--method",
@@ -36,7 +36,7 @@ def cluster(
     force: bool,
     as_json: bool,
 ) -> None:
-    """Group the nodes, and store the clusters in the model.
+    """Group the nodes, say how stable the clusters are, and store them.
 
     \b
     somcli cluster
@@ -44,6 +44,8 @@ def cluster(
     somcli cluster --rename names.csv
     """
     import numpy as np
+
+    from somcli.analysis.clusters.wording import in_words
 
     target = output or model_path
     with options.writing_model(target, [rename] if rename else [], replace=force or not output):
@@ -65,13 +67,12 @@ def cluster(
     if as_json:
         options.echo_json(how | {"nodes": nodes, "rows": rows, "names": names})
         return
-    if "scores" in how and not rename:
-        click.echo(f"Chose {how['k']} cluster{'s' * (how['k'] != 1)} by {how['rule']}:")
-        for count, value in how["scores"].items():
-            click.echo(f"  k = {count:>2}  {value:6.3f}" + "  <- chosen" * (int(count) == how["k"]))
-    if how.get("weak") and not rename:
-        click.echo("This choice is weak: the data shows no clear gaps for just this many clusters.")
-    click.echo("cluster     nodes       rows" + "  name" * bool(names))
+    stabilities = how.get("cluster_stability", [])
+    click.echo(f"{in_words(how)}.")
+    click.echo(
+        "cluster     nodes       rows" + "  stability" * bool(stabilities) + "  name" * bool(names)
+    )
     for number, sizes in enumerate(zip(nodes, rows, strict=True)):
+        stability = f" {stabilities[number]:10.2f}" if stabilities else ""
         name = f"  {printable(names[number])}" if names else ""
-        click.echo(f"{number:7} {sizes[0]:9,} {sizes[1]:10,}{name}")
+        click.echo(f"{number:7} {sizes[0]:9,} {sizes[1]:10,}{stability}{name}")

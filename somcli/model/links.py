@@ -8,9 +8,7 @@ from somcli.core.arrays import Array
 from somcli.core.threads import in_parts, parts, run_all
 
 LINKED = 8  # nodes for each row, with its nearest
-_REACH = 8.0  # times a node's own squared spread, over which a link fades
-_BY_RANK, _TOTAL = 0.3, 1.8  # the power of the rank that weakens a link, and a row's most
-_FLAT = 11  # in a plane, the ratio of a row's squared distances to its fourth and first nodes
+_REACH = 6.0  # times a node's squared spread, over which a link fades
 _PRIOR_ROWS = 5  # with the mean spread, which steady that of a node with few
 _SORTED_AT_ONCE = 2**17  # links, by each thread
 _SECONDS_TO_SUM = 2e-8  # for each link
@@ -25,28 +23,28 @@ class Links(NamedTuple):
 def links_between(nodes: Array, squares: Array, weights: Array, count: int) -> Links:
     """From (rows, up to LINKED) of nearest nodes in order, and of squared distances to them.
 
-    A link is strong where the row could as well belong to the other node.
+    Each row is shared among its nodes by a Gaussian kernel, and its share in another node is
+    split between the link's two directions.
     """
     if not len(nodes):
         return Links(np.empty((0, 2), np.int32), np.empty(0, np.float32), 0.0)
     own, others, least = nodes[:, 0], nodes[:, 1:], squares[:, 0]
-    prior = _PRIOR_ROWS * (weights @ least) / max(weights.sum(), 1e-300)
-    spreads = np.bincount(own, weights * least, count) + prior + 1e-300
-    spreads /= np.bincount(own, weights, count) + _PRIOR_ROWS
-    # Along a thin curve, chance leaves gaps that are wide beside a node's spread.
-    nearest, fourth = np.median(squares[::4, [0, min(3, others.shape[1])]], axis=0)
-    reach = _REACH * np.clip(fourth / (_FLAT * nearest + 1e-100), 1, 6) ** 1.5
-    by_rank = np.arange(1, LINKED) ** -_BY_RANK
-    by_rank = (by_rank * _TOTAL / by_rank.sum())[: others.shape[1]]
 
-    def faded(rows: slice) -> Array:
-        theirs = spreads[others[rows]]
-        gaps = squares[rows, 1:] - np.minimum(least[rows, None], theirs)
+    def mean_at_nodes(values: Array) -> Array:
+        prior = _PRIOR_ROWS * (weights @ values) / max(weights.sum(), 1e-300)
+        totals = np.bincount(own, weights, count) + _PRIOR_ROWS
+        return (np.bincount(own, weights * values, count) + prior) / totals
+
+    # Along a thin curve the nearest node alone would give too narrow a kernel.
+    spreads = np.sqrt(mean_at_nodes(least) * mean_at_nodes(squares[:, :2][:, -1])) + 1e-300
+
+    def shares(rows: slice) -> Array:
+        widths = _REACH * np.minimum(spreads[own[rows]][:, None], spreads[others[rows]])
         with np.errstate(over="ignore"):
-            strength = np.exp(gaps / (-reach * np.minimum(spreads[own[rows]][:, None], theirs)))
-        return strength * (weights[rows, None] * by_rank)
+            kernel = np.exp((least[rows, None] - squares[rows, 1:]) / widths)
+        return kernel * (weights[rows] / (2 + 2 * kernel.sum(axis=1)))[:, None]
 
-    strength = in_parts(faded, others.shape, 20)
+    strength = in_parts(shares, others.shape, 20)
     return summed(nodes[:, :1], others, strength, weights.sum())
 
 

@@ -46,7 +46,11 @@ def map_content(model: MapData) -> dict[str, Any]:
         "labels": model.labels and _labels(model.labels),
         "targets": [{"column": t.column, "mean": packed(t.mean, float)} for t in targets],
         "clusters": model.clusters
-        and {"ofNode": packed(model.clusters.of_node), "names": model.clusters.names},
+        and {
+            "ofNode": packed(model.clusters.of_node),
+            "names": model.clusters.names,
+            "stability": model.clusters.how.get("stability"),
+        },
         "thumbnails": thumbnails,
         "palette": PALETTE,
         "replay": _replay(model, kept),

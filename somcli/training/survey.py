@@ -10,6 +10,7 @@ from somcli.core.threads import in_parts
 from somcli.dataset.dataset import Dataset
 from somcli.model.data import MapData
 from somcli.model.links import LINKED, Links, links_between
+from somcli.training.dither import dithered
 from somcli.training.residual_fit import fit_residuals
 
 _ROWS_A_NODE, _LEAST_ROWS = 5, (4000, 12_000)  # the second for wide rows, and for narrow ones
@@ -35,9 +36,11 @@ def links_of_sample(model: MapData, backend: Backend) -> Links:
     """Finds the links that a sample of the rows makes among the nodes with hits."""
     data = backend.data
     size = min(_sample_size(data, model.lattice.count), max(_MOST_VALUES // data.width, 2000))
-    numbers, used = data.chunks.fixed_sample(size), np.flatnonzero(model.hits)
+    sample = data.chunks.weighted_sample if data.is_weighted else data.chunks.fixed_sample
+    numbers, used = sample(size), np.flatnonzero(model.hits)
     rows = np.ascontiguousarray(dense(data.chunks.gather(numbers))[:, : data.width])
-    search = backend.search_type(model.scaled[used], model.metric, len(rows))
+    rows, centres = dithered(rows, model.scaled[used])
+    search = backend.search_type(centres, model.metric, len(rows))
     places, distances = search.find_few(rows, min(LINKED, len(used)))
     if not (placed := places[:, 0] >= 0).all():
         rows, places, distances = rows[placed], places[placed], distances[placed]

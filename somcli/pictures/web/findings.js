@@ -21,6 +21,8 @@ function* sentences() {
     : `This map has ${counted(nodeCount, "node")} and ${features}.`;
   yield "A node is one cell of the map and stands for a typical row; like rows land on nearby nodes.";
   if (clusters.size) yield `The nodes form ${counted(clusters.size, "cluster")}, or groups of like nodes.`;
+  if (clusters.size > 1 && data.clusters.stability != null)
+    yield `Their stability is ${data.clusters.stability.toFixed(2)}, where 1 means that another sample would give the same clusters.`;
   if (data.diverged) {
     yield "Training diverged: some nodes lie far outside the data, so do not rely on this map.";
   } else if (trainedOn && topographic !== null) {

@@ -35,7 +35,11 @@ def renamed(clusters: Clusters, given: Any) -> Clusters:
     ]
     numbers = positions(list(dict.fromkeys(names)))
     of_node = np.array([numbers[name] for name in names], np.int32)[clusters.of_node]
-    return Clusters(of_node, clusters.how | {"k": len(numbers)}, list(numbers))
+    how: dict[str, Any] = clusters.how | {"k": len(numbers)}
+    if before := how.get("cluster_stability"):  # a merged cluster is as sure as its weakest part
+        pairs = list(zip(names, before, strict=True))
+        how["cluster_stability"] = [min(s for n, s in pairs if n == name) for name in numbers]
+    return Clusters(of_node, how, list(numbers))
 
 
 def _pairs_in(path: str) -> list[tuple[Any, Any]]:

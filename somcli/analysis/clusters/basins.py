@@ -18,9 +18,9 @@ MOST_AUTOMATIC = 20  # clusters, by any method
 
 
 def basins(
-    points: Array, mass: Array, metric: Metric, count: int | None, touching: Array | None
-) -> tuple[Array, dict[str, float]]:
-    """Each point's basin, and the depth of the k-th deepest, by which a count is chosen."""
+    points: Array, mass: Array, metric: Metric, touching: Array | None, count: int | None
+) -> Array:
+    """Gives each point's basin, among the deepest."""
     norm = metric.norm
     apart, near = KDTree(points).query(points, min(_NEIGHBOURS + 1, len(points)), p=norm)
     crowd = np.log(mass[near].mean(axis=1))
@@ -41,10 +41,7 @@ def basins(
     joined = DisjointSet(range(len(points)))
     for _, a, b in spills[: len(points) - count]:
         joined.merge(a, b)
-    scores = {
-        str(k): round(float(depth), 4) for k, depth in enumerate(depths[: max(count + 3, 8)], 2)
-    }
-    return np.array([joined[at] for at in range(len(points))]), scores
+    return np.unique([joined[at] for at in range(len(points))], return_inverse=True)[1]
 
 
 def _flood(

@@ -92,7 +92,7 @@ def test_the_penguins_are_their_species():
 def test_a_group_that_an_update_brings_gets_a_cluster():
     rows, truth = datasets.make_blobs([600] * 3, centers=10 * np.eye(3), random_state=0)
     model = somcli.train(rows[truth < 2])
-    model.update(rows[truth == 2])
+    model = model.update(rows[truth == 2], force=True)
     assert adjusted_rand_score(truth, model.cluster().ravel()[model.map(rows).node]) > 0.98
 
 

@@ -7,7 +7,7 @@ from sklearn import datasets
 from sklearn.metrics import adjusted_rand_score
 
 import somcli
-from tests.helpers import LATTICES, METRICS
+from tests.helpers import LATTICES, METRICS, NO_FOLDS
 
 
 @pytest.fixture
@@ -167,3 +167,16 @@ def test_a_step_with_no_answers_or_no_rows_to_learn(frame):
     newer = old.update(frame[500:520].assign(kind=None, y=np.nan))
     assert (newer.rows, newer.labels.counts.sum(), newer.target.counts.sum()) == (520, 500, 500)
     assert np.array_equal(old.update(frame[:9].assign(a=100)).weights, old.weights)
+
+
+def test_a_far_group_that_comes_row_by_row_is_learned(rng, tmp_path):
+    def drawn(count, shift):
+        rows = pd.DataFrame(rng.normal(shift, 1, (count, 2)), columns=["a", "b"])
+        return rows.assign(y=rng.normal(10 * shift, 1, count))
+
+    model = somcli.train(drawn(500, 0), {"input": {"target": "y"}} | NO_FOLDS)
+    for _ in range(12):
+        model.update(drawn(2, 30)).save(tmp_path / "som.h5", force=True)
+        model = somcli.load(tmp_path / "som.h5")
+    assert model.node_weights[:, 0].max() > 20
+    assert model.map(drawn(20, 30)).estimate.mean() > 200

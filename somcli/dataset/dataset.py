@@ -33,6 +33,7 @@ class Dataset:
     largest_value: float  # in the data's own units
     copies: int = 1  # how often the usual row comes; so many count as one
     unclipped: "Dataset | None" = None  # where some values of these rows are clipped
+    outermost: Array | None = None  # and then (values, features): the extremes of those features
 
     @property
     def count(self) -> int:

@@ -62,6 +62,7 @@ class MapStart(NamedTuple):
 
     pipeline: Pipeline
     nodes: Array  # in scaled units
+    outermost: Array | None = None
 
 
 class _Read(NamedTuple):
@@ -146,7 +147,7 @@ def load_for_map(
     checksums: bool = False,
 ) -> Dataset:
     """Reads prepared tables through an earlier map's pipeline. `roles` names any other columns."""
-    source, first, (pipeline, nodes) = config.input, next(tables), start
+    source, first, (pipeline, nodes, _) = config.input, next(tables), start
     columns = pipeline.columns
     roles = replace(roles, columns=columns.numeric, categorical=columns.categorical)
     chunks, census = Ingester(source, roles, columns, pipeline.transform, spool).read(
@@ -162,7 +163,7 @@ def load_for_map(
     is_soft = source.scale in SOFT and not first.sparse
     ordinary = np.maximum(np.where(np.isinf(knee), KNEE, knee), reach) if is_soft else knee
     read = _Read(chunks, census, roles, values, first.sparse, lambda rows: rows)
-    return _scaled(read, pipeline, config, spool, ordinary)
+    return _scaled(read, pipeline, config, spool, ordinary, start.outermost)
 
 
 def _values_of(chunks: Chunks, census: Census, roles: Roles, source: Input) -> TrainingValues:
@@ -199,7 +200,12 @@ def _category_shares(chunks: Chunks, census: Census) -> list[dict[str, float]]:
 
 
 def _scaled(
-    read: _Read, pipeline: Pipeline, config: Config, spool: Spool, ordinary: Array
+    read: _Read,
+    pipeline: Pipeline,
+    config: Config,
+    spool: Spool,
+    ordinary: Array,
+    earlier: Array | None = None,
 ) -> Dataset:
     """Scales the rows. Values far beyond the `ordinary` size of their feature may be strays."""
     source, (chunks, census, roles, values, sparse, features) = config.input, read
@@ -232,7 +238,9 @@ def _scaled(
     has_missing = census.extent.has_missing or bool(census.categories or source.supervise)
     copies = usual_copies(chunks, width)
     data = Dataset(chunks, pipeline, roles, census, low, high, has_missing, sparse, largest, copies)
-    return with_strays_held(data, np.append(ordinary, supervision.knees()), strays_in(source))
+    return with_strays_held(
+        data, np.append(ordinary, supervision.knees()), strays_in(source), earlier
+    )
 
 
 def _reads_alike(pipeline: Pipeline, table: Table) -> bool:

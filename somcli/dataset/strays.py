@@ -28,33 +28,48 @@ def strays_in(source: Input) -> int:
     return _STRAYS * (source.window.rows if source.window else 1)
 
 
-def with_strays_held(data: Dataset, limits: Array, strays: int) -> Dataset:
+def with_strays_held(
+    data: Dataset, limits: Array, strays: int, earlier: Array | None = None
+) -> Dataset:
     """Clips the most extreme values of each feature that goes far beyond its ordinary limit.
 
-    `limits` are sizes in scaled units, and may be infinite.
+    `limits` are sizes in scaled units, and may be infinite. The `outermost` values of
+    `earlier` rows are company too, so a far group that comes row by row is learned in the end.
     """
     bounds = np.array([data.low, data.high])
     far = np.flatnonzero((np.abs(bounds) > _FAR * limits).any(axis=0))
     if not len(far):
         return data
     blocks = in_order(lambda c: _outermost(dense(c.rows())[:, far], strays), data.chunks.mine)
-    held = _company(np.vstack(data.communicator.gather(list(blocks))), strays, limits[far])
+    outermost = np.zeros((2 * strays + 2, len(limits)))
+    if earlier is not None:
+        outermost[:] = earlier
+    found = np.vstack([outermost[:, far], *data.communicator.gather(list(blocks))])
+    outermost[:, far] = _outermost(found, strays)
+    held = _company(found, strays, limits[far])
     low, high = data.low.copy(), data.high.copy()
     low[far], high[far] = np.clip(bounds[:, far], *held).astype(np.float32)
     clip = partial(_clipped, np.array([low, high], np.float32))
     chunks = [replace(chunk, encode=partial(clip, chunk)) for chunk in data.chunks.mine]
     clipped = Chunks(chunks, data.count, data.communicator)
-    return replace(data, chunks=clipped, low=low, high=high, unclipped=data)
+    return replace(data, chunks=clipped, low=low, high=high, unclipped=data, outermost=outermost)
 
 
-def target_limits(values: Array, earlier: LocalFit | None) -> Array:
-    """Gives the least and the greatest that a target's values count as, by the same rule.
+def held_targets(values: Array, fit: LocalFit | None, known: Array | None) -> tuple[Array, Array]:
+    """Clips a target's values by the same rule. Also gives the outermost so far, unclipped.
 
-    The values of an `earlier` fit are ordinary, and are company for the new ones.
+    The answers of an earlier `fit` are ordinary, and its `known` outermost values are company.
     """
-    if earlier and earlier.mass.any():
-        known = earlier.intercepts[earlier.mass > 0, 0], earlier.bounds.repeat(_STRAYS + 1)
-        values = np.concatenate([values, *known])
+    seen = values if known is None else np.concatenate([values, known])
+    outermost = _outermost(seen[:, None], _STRAYS)[:, 0]
+    if fit and fit.mass.any():
+        seen = np.concatenate(
+            [seen, fit.intercepts[fit.mass > 0, 0], fit.bounds.repeat(_STRAYS + 1)]
+        )
+    return values.clip(*_target_limits(seen)) if len(values) else values, outermost
+
+
+def _target_limits(values: Array) -> Array:
     column = values[:, None]
     scaling = soft_scaling(TrainingValues.of(column))
     scaled = scaling.forward(column)

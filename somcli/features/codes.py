@@ -86,6 +86,8 @@ def find_codes(
     transform = transform or Transform.identity(len(values.used))
     known = np.empty((0, len(values.used))) if known is None else known
     sample = np.vstack([transform.backward(values.small_sample()), known])
+    if not len(sample):
+        return {}
     ends = transform.backward(np.where(values.used, values.extent[:2], np.nan))
     outermost = np.vstack([ends, quantiles(sample, [0.005, 0.995])])
     found = {}

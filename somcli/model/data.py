@@ -118,6 +118,7 @@ class MapData:
     labels: Labels | None = None
     targets: tuple[Target, ...] = ()
     local: LocalModels | None = None
+    outermost: Array | None = None  # (values, features) in scaled units, where some are far out
     isolation: Array | None = None  # (nodes,); imported maps and earlier versions have none
     residuals: Residuals | None = None
     links: Links | None = None

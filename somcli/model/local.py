@@ -24,6 +24,7 @@ class FitSums(NamedTuple):
     sizes: Array  # (nodes,): the rows' mean squared offset in a term
     row_weight: float  # the mass that counts as one row
     calibration: Calibration = Calibration()  # a target has no use for it
+    outermost: Array | None = None  # a target's least and greatest few values
 
     def of_nodes(self, nodes: Array) -> "FitSums":
         """Copies the sums of these nodes."""

@@ -26,6 +26,8 @@ def _target_name(at: int) -> str:
 
 def write_answers(file: Any, model: MapData) -> None:
     grid, shape = model.lattice.axes, model.lattice.shape
+    if model.outermost is not None:
+        put(file, "outermost", model.outermost, ("outermost value", "features"))
     if model.isolation is not None:
         put(file, "isolation", model.isolation.reshape(shape), grid)
     if model.residuals:
@@ -68,6 +70,8 @@ def write_answers(file: Any, model: MapData) -> None:
 def read_answers(file: Any, nodes: int, added: dict[str, dict[str, Any]]) -> dict[str, Any]:
     """By the names that `MapData` gives them. `added` holds what an earlier version lacks."""
     parts: dict[str, Any] = {}
+    if "outermost" in file:
+        parts["outermost"] = file["outermost"][...]
     if "isolation" in file:
         parts["isolation"] = file["isolation"][...].reshape(nodes)
     if group := file.get("residuals"):

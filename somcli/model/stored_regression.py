@@ -21,6 +21,8 @@ def write_regression(group: Any, regression: Regression) -> None:
         put(group, part, values, _FIT_AXES[part])
     if sums := regression.sums:
         group.attrs["row_weight"] = sums.row_weight
+        if sums.outermost is not None:
+            group.attrs["outermost"] = sums.outermost
         for part, axes in _SUM_AXES.items():
             put(group, part, getattr(sums, part), axes)
     temperature, floor, log_losses = regression.calibration
@@ -36,6 +38,7 @@ def read_regression(group: Any) -> Regression:
         return Regression(fit, None)
     middles, covariances, sizes = (group[part][...] for part in _SUM_AXES)
     sums = FitSums(middles, covariances, sizes, float(group.attrs["row_weight"]))
+    sums = sums._replace(outermost=group.attrs.get("outermost"))
     if "log_losses" in group:
         temperature, floor = float(group.attrs["temperature"]), float(group.attrs["floor"])
         sums = sums._replace(calibration=Calibration(temperature, floor, group["log_losses"][...]))

@@ -67,24 +67,33 @@ def divide_rows(config: Config, data: Dataset, numbers: Array, rows: Array, most
     """
     rng, groups = np.random.default_rng(config.training.seed), np.zeros(len(numbers), np.int64)
     if data.roles.group:
-        keys = data.chunks.gather(numbers, lambda chunk, pick: chunk.column("group", pick))
-        groups = np.unique_inverse(keys).inverse_indices
+        groups = data.chunks.gather(numbers, lambda chunk, pick: chunk.column("group", pick))
+        # A row with no group is tied to none but its equals.
+        groups = np.where(groups < 0, -1 - keys_of(rows[:, : data.width]), groups)
+        groups = np.unique_inverse(groups).inverse_indices
     keys = keys_of(rows[:, : data.width]) * (groups.max() + 1) + groups
     distinct = distinct_among(keys, data.weights_of(numbers))
     # The distinct rows are put in an order to be cut into folds. Those of one rank stay together.
     if groups.any():
         by, ranks = "group", rng.permutation(groups.max() + 1)[groups[distinct.first]]
-    elif data.roles.time:
-        times = times_at(data.chunks, numbers[distinct.first], config.input.date_format)
-        by, ranks = "time", _ranks(times)
+    elif data.roles.time and (ranks := _time_ranks(config, data, numbers[distinct.first])).any():
+        by = "time"
     elif config.input.window or data.census.has_rising_dates:
         by, ranks = "time", np.arange(len(distinct.first))
     else:
         # A row's length depends on no order of the rows or the columns, so neither do the folds.
         lengths = np.abs(rows).sum(axis=1, dtype=float, where=~np.isnan(rows))[distinct.first]
         by, ranks = "row", rng.permutation(len(lengths))[_ranks(lengths)]
-    folds = min(most, int(ranks.max()) + 1)
-    return Division(distinct, ranks * folds // (ranks.max() + 1), folds, by)
+    sizes = np.bincount(ranks)
+    starts = (np.cumsum(sizes) - sizes) * most // len(ranks)
+    of_rank = np.arange(len(sizes)) if len(sizes) <= most else np.unique_inverse(starts)[1]
+    return Division(distinct, of_rank[ranks], int(of_rank[-1]) + 1, by)
+
+
+def _time_ranks(config: Config, data: Dataset, numbers: Array) -> Array:
+    """Ranks rows by time. Those of one time share a rank, and those with none come last."""
+    times = times_at(data.chunks, numbers, config.input.date_format)
+    return np.unique(times, return_inverse=True)[1]
 
 
 def _ranks(values: Array) -> Array:

@@ -13,7 +13,7 @@ from somcli.core.threads import run_all
 from somcli.dataset.chunks import Chunk
 from somcli.dataset.dataset import Dataset
 from somcli.dataset.repeats import keys_of
-from somcli.dataset.strays import target_limits
+from somcli.dataset.strays import held_targets
 from somcli.kernels.layout import LocalFit
 from somcli.model.local import (
     BLENDED,
@@ -70,10 +70,10 @@ def fit_local_models(
     for at in range(len(data.roles.targets)):
         known = earlier.targets[at] if earlier else None
         rows = sample(partial(_target, at))
-        if len(rows.values):
-            limits = target_limits(rows.values, known and known.fit)
-            rows = rows._replace(values=rows.values.clip(*limits))
-        targets.append(_fit(rows, centres, None, data.copies, known))
+        extremes = known.sums.outermost if known and known.sums else None
+        values, outermost = held_targets(rows.values, known and known.fit, extremes)
+        fit, sums = _fit(rows._replace(values=values), centres, None, data.copies, known)
+        targets.append(Regression(fit, sums and sums._replace(outermost=outermost)))
     return LocalModels(basis, centres, label, tuple(targets))
 
 
@@ -303,4 +303,12 @@ def _more_errors(misses: _Misses, old: LocalFit, sums: FitSums) -> Array:
     """Adds new rows' misses to those behind each node's error."""
     total, mass = misses.sums(len(old.mass))
     earlier = old.mass / sums.row_weight + _PRIOR_ROWS
-    return (old.errors * earlier + total * _NORMAL_COVERAGE) / (earlier + mass)
+    # A few misses do not show their own shape, and are taken to be nearly normal.
+    own = len(misses.sizes) * _coverage(misses.sizes)
+    coverage = (own + _PRIOR_ROWS * _NORMAL_COVERAGE) / (len(misses.sizes) + _PRIOR_ROWS)
+    return (old.errors * earlier + total * coverage) / (earlier + mass)
+
+
+def _coverage(sizes: Array) -> float:
+    """Gives the size that two thirds of the misses stay under, over their mean."""
+    return float(np.quantile(sizes, _WITHIN) / sizes.mean()) if sizes.any() else 1.0

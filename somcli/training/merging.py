@@ -99,6 +99,7 @@ def with_new_rows(model: MapData, data: Dataset, spool: Spool) -> MapData:
         rows=model.rows + data.census.rows_read,
         quantization_error=mean("quantization_error"),
         topographic_error=mean("topographic_error"),
+        outermost=model.outermost if data.outermost is None else data.outermost,
         largest_value=max(model.largest_value, data.largest_value),
         labels=_with_labels(model.labels, labels) if model.labels and labels else model.labels,
         targets=tuple(

@@ -66,6 +66,8 @@ def best_model(
         diverged=bool(plan.length) and _has_diverged(states[winner].weights, data),
     )
     model = _model(states[winner], weights, statistics, plan, data, provenance)
+    if data.outermost is not None:
+        model = replace(model, outermost=data.outermost[:, : data.width])
     model = replace(model, isolation=isolation_of(model.scaled, model.hits, model.metric))
     if can_survey(data, plan.lattice.count):
         model = surveyed(model, backend)

@@ -95,7 +95,10 @@ def _new_rows(
     roles = Roles([], [], {}, label=label, weight=weight, targets=targets)
     if missing is UNSAID:
         roles = replace(roles, inputs=[*targets, *pipeline.preparation.windowed])
-    config, start = replace(model.config, input=source), MapStart(pipeline, model.scaled)
+    config, start = (
+        replace(model.config, input=source),
+        MapStart(pipeline, model.scaled, model.outermost),
+    )
     return load_for_map(chain([first], rest), config, roles, start, spool, Communicator())
 
 

@@ -143,7 +143,7 @@ def test_a_count_is_chosen_and_explained(method, shell, rng):
             "data.csv", np.eye(4)[rng.integers(4, size=800)] * 12 + rng.normal(size=(800, 4))
         )
     )
-    assert re.search(r"k =  4 .* <- chosen", shell("cluster", "--method", method).stdout)
+    assert f"4 clusters by {method}, stability 1.00" in shell("cluster", "--method", method).stdout
     assert {row["cluster"] for row in shell.table("map", "data.csv")} == set("0123")
 
 

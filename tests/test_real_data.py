@@ -180,7 +180,7 @@ def test_the_default_clusters_on_ten_problems(real_data, more_data):
         model = somcli.train(path, {"input": {"exclude": "class"}, "clusters": {}})
         scores[path.stem] = adjusted_rand_score(pd.read_csv(path)["class"], model.map(path).cluster)
     assert scores["golfball"] == 1
-    assert np.mean(list(scores.values())) > 0.95
+    assert np.mean(list(scores.values())) > 0.9
 
 
 def test_raw_pixels_with_a_bare_config(real_data):

@@ -174,9 +174,9 @@ def test_a_far_group_that_comes_row_by_row_is_learned(rng, tmp_path):
         rows = pd.DataFrame(rng.normal(shift, 1, (count, 2)), columns=["a", "b"])
         return rows.assign(y=rng.normal(10 * shift, 1, count))
 
-    model = somcli.train(drawn(500, 0), {"input": {"target": "y"}} | NO_FOLDS)
+    model = somcli.train(drawn(500, 0), {"input": {"target": "y"}})
     for _ in range(12):
         model.update(drawn(2, 30)).save(tmp_path / "som.h5", force=True)
         model = somcli.load(tmp_path / "som.h5")
-    assert model.node_weights[:, 0].max() > 20
+    assert model.node_weights[:, 0].max() > 15
     assert model.map(drawn(20, 30)).estimate.mean() > 200

@@ -157,6 +157,6 @@ def _learned(model: MapData, data: Dataset, rows: float, novelty: float) -> tupl
         totals = backend.holding(weights).totals(None) * each
         np.add.at(totals, heirs, old)
         weights = np.ascontiguousarray(start + means(totals, radius) - means(old, radius))
-        if len(radii):
+        if novelty:
             heirs = heirs_of(model, weights)
     return weights, heirs

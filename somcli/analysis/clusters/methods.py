@@ -15,7 +15,7 @@ from somcli.core.arrays import Array
 from somcli.core.metric import Metric
 
 _MOST_VALLEYS = 100
-_CLEARLY = 0.75  # of the mixture's cost, which cuts that seek the least must stay under
+_CLEARLY = 0.6  # of the mixture's cost, which cuts that seek the least must stay under
 _TOLL = 0.01  # of an even share of the rows, which keeps a count from being spent on strays
 _SILHOUETTE_NODES = 2000
 

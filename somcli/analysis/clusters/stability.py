@@ -13,7 +13,7 @@ from somcli.analysis.agreement import adjusted_rand_of
 from somcli.analysis.clusters.graph import Graph, Split
 from somcli.core.arrays import Array
 
-_STABLE = 0.8
+_STABLE = 0.75  # as Hennig has it
 _REPLICATES = 8
 _LINK_SHAPE = 4  # of the gamma distribution by which a link varies
 
@@ -35,24 +35,26 @@ def replicates_of(graph: Graph) -> list[Graph]:
 def stability_of(graph: Graph, labels: Array, others: Iterable[Array]) -> dict[str, Any]:
     """Gives the mean adjusted Rand index, and each cluster's Jaccard index (Hennig, 2007)."""
     tables = [_crossed(graph, labels, other) for other in others]
-    jaccards = [
-        (table / (table.sum(axis=0) + table.sum(axis=1)[:, None] - table + 1e-300)).max(axis=1)
-        for table in tables
-    ]
     return {
         "stability": round(max(float(np.mean([*map(adjusted_rand_of, tables)])), 0), 3),
-        "cluster_stability": np.mean(jaccards, axis=0).round(3).tolist(),
+        "cluster_stability": np.mean([*map(_jaccards, tables)], axis=0).round(3).tolist(),
     }
 
 
 def is_stable(graph: Graph, split: Split, again: Iterable[Split], count: int) -> bool:
-    """Tells whether `count` clusters are stable, and stops at the first sign that they are not."""
+    """Tells whether `count` clusters are all stable, and stops at the first sign that they are not."""
     labels, indices = split(count), []
     for other in again:
-        indices.append(adjusted_rand_of(_crossed(graph, labels, other(count))))
+        table = _crossed(graph, labels, other(count))
+        indices.append(min(adjusted_rand_of(table), _jaccards(table).min()))
         if np.mean(indices) < _STABLE:
             return False
     return True
+
+
+def _jaccards(table: Array) -> Array:
+    """Gives each cluster's rows in common with its best match, over the rows of either."""
+    return (table / (table.sum(axis=0) + table.sum(axis=1)[:, None] - table + 1e-300)).max(axis=1)
 
 
 def _crossed(graph: Graph, labels: Array, others: Array) -> Array:

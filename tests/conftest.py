@@ -99,6 +99,12 @@ def shell(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def two_folds(monkeypatch):
+    """Saves most of the trainings for a threshold, in a test of many fits that looks at none."""
+    monkeypatch.setattr("somcli.training.folds._fold_count", lambda plan, data: 2)
+
+
+@pytest.fixture
 def rng():
     return np.random.default_rng(7)
 

@@ -1,7 +1,6 @@
 """Labels, estimates, anomalies, clusters, summaries, order and scores."""
 
 import json
-import re
 
 import numpy as np
 import pandas as pd
@@ -220,6 +219,7 @@ def test_every_command_works_on_a_tiny_map(grid, shell, rng):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.usefixtures("two_folds")
 def test_the_estimator(rng):
     check_estimator(somcli.SOM())
     rows = blobs(rng)

@@ -80,6 +80,11 @@ def test_ties_make_no_clusters_of_their_own(kind, rng):
     assert adjusted_rand_score(clustered(rows[order])[0], found[order]) > 0.97
 
 
+def test_a_given_count_makes_usable_groups():
+    rows, _ = datasets.make_blobs(3000, centers=12 * np.eye(3), random_state=0)
+    assert np.bincount(clustered(rows, 6)[0]).min() > 50
+
+
 def test_a_rounded_cloud_is_one_cluster(rng):
     assert clustered(rng.normal([40, 5], [10, 1.5], (1000, 2)).round())[1]["k"] == 1
 
@@ -123,6 +128,7 @@ def test_stability_is_stored_and_shown(shell, rng):
     assert 4 in halved["also_stable"]
 
 
+@pytest.mark.usefixtures("two_folds")
 def test_the_clusterer_is_a_scikit_learn_estimator():
     check_estimator(somcli.SOMClusterer())
     rows, truth = SHAPES["moons"]()

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import somcli
 from somcli.errors import InputError
 from somcli.features import logicle
-from tests.helpers import fcs_bytes, values_read
+from tests.helpers import NO_FOLDS, fcs_bytes, values_read
 
 TABLE = {
     "a": [1.0, 4, np.nan, 99, -2],
@@ -111,7 +111,7 @@ def test_a_window_is_the_same_at_any_block_size(seed, rows, block):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("somcli.io.arrays.block_rows", lambda columns: block)
         config = {"input": {"window": window}, "map": {"size": [1, 1]}, "training": {"epochs": 1}}
-        model = somcli.train(frame, config)
+        model = somcli.train(frame, config | NO_FOLDS)
         found = model.map(frame, carry=model.features)
     assert model.features == list(expected)
     np.testing.assert_allclose(np.array([found[name] for name in expected]).T, expected, atol=1e-5)

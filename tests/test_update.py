@@ -7,7 +7,7 @@ from sklearn import datasets
 from sklearn.metrics import adjusted_rand_score
 
 import somcli
-from tests.helpers import LATTICES, METRICS, NO_FOLDS
+from tests.helpers import LATTICES, METRICS
 
 
 @pytest.fixture

@@ -19,6 +19,13 @@ class Links(NamedTuple):
     strength: Array
     rows: float  # that made them
 
+    def as_shares(self) -> "Links":
+        """Weakens links that sum to more than the rows can share, as format version 2 has them."""
+        most = self.rows * (1 - 1 / LINKED) / 2
+        return self._replace(
+            strength=self.strength / max(float(self.strength.sum()) / (most or 1), 1)
+        )
+
 
 def links_between(nodes: Array, squares: Array, weights: Array, count: int) -> Links:
     """From (rows, up to LINKED) of nearest nodes in order, and of squared distances to them.

@@ -110,7 +110,9 @@ def with_new_rows(model: MapData, data: Dataset, spool: Spool) -> MapData:
     newer = replace(newer, isolation=isolation_of(model.scaled, newer.hits, model.metric))
     if model.links and can_survey(data, count):
         added = links_of_sample(newer, CpuBackend(data, model.metric, model.lattice))
-        newer = replace(newer, links=_with_links(model.links, old_rows, added, errors.rows))
+        newer = replace(
+            newer, links=_with_links(model.links.as_shares(), old_rows, added, errors.rows)
+        )
     if model.residuals and can_survey(data, count):
         share = errors.rows / (old_rows + errors.rows)
         newer = replace(newer, residuals=fit_residuals(newer, data, share))

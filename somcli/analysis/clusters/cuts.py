@@ -63,9 +63,10 @@ class Cuts:
 
 
 def normalized_cut(graph: Graph, labels: Array, toll: float) -> float:
-    """Sums the flow out of each cluster, and a toll, as a share of its rows."""
+    """Sums the flow out of each cluster, and a `toll` for each of all the rows, over its rows."""
     leaving = (graph.links * (labels != labels[:, None])).sum(axis=1)
-    return float(((np.bincount(labels, leaving) + toll) / np.bincount(labels, graph.rows)).sum())
+    costs = np.bincount(labels, leaving) + toll * graph.rows.sum()
+    return float((costs / np.bincount(labels, graph.rows)).sum())
 
 
 def _spectral_orders(links: Array, rows: Array) -> Array:

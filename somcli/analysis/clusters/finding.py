@@ -68,7 +68,7 @@ def find_clusters(model: MapData, chosen: schema.Clusters) -> Clusters:
 
 
 def _graph_of(model: MapData, nodes: Array) -> Graph:
-    links, hits = links_of(model), np.maximum(model.hits.ravel()[nodes], 1)
+    links, hits = links_of(model).as_shares(), np.maximum(model.hits.ravel()[nodes], 1)
     ends = np.searchsorted(nodes, links.pairs).T
     half = coo_array((links.strength.astype(float), ends), (len(nodes),) * 2)
     points = model.metric.points(model.scaled[nodes]).astype(float)

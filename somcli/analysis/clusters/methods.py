@@ -30,15 +30,17 @@ def by_graph(graph: Graph) -> Split:
     points = cache(lambda: on_main_axes(graph.points, graph.rows))
 
     def split(count: int | None) -> Array:
+        separate = valleys.into(_MOST_VALLEYS)
         if not count:
-            return valleys.into(_MOST_VALLEYS)
-        cut = cuts.into(count)
+            return separate
+        # Where the valleys give just this count, even the smallest part is no stray.
+        is_natural = count == separate.max() + 1
+        cut, toll = (separate, 0.0) if is_natural else (cuts.into(count), _TOLL / count)
         starts = kmeans(points(), graph.rows, graph.seed, count), cut
         fits = [gaussian_mixture(points(), graph.rows, graph.variance, start) for start in starts]
         mixed = max(fits, key=lambda fit: fit[0])[1]
         if len(np.unique(mixed)) < count:
             return cut
-        toll = _TOLL * graph.rows.sum() / count
         by_cut, by_mixture = (normalized_cut(sharp, labels, toll) for labels in (cut, mixed))
         return cut if by_cut < _CLEARLY * by_mixture else mixed
 

@@ -47,7 +47,7 @@ def on_main_axes(points: Array, weights: Array) -> Array:
 def gaussian_mixture(
     points: Array, weights: Array, variance: float, start: Array
 ) -> tuple[float, Array]:
-    """Fits Gaussians that share a covariance, by expectation maximization from the labels `start`.
+    """Fits Gaussians that share a covariance, by expectation maximization from `start`.
 
     Each point stands for rows that lie about it with `variance` in each direction.
 

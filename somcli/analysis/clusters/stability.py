@@ -42,7 +42,7 @@ def stability_of(graph: Graph, labels: Array, others: Iterable[Array]) -> dict[s
 
 
 def is_stable(graph: Graph, split: Split, again: Iterable[Split], count: int) -> bool:
-    """Tells whether `count` clusters are all stable, and stops at the first sign that they are not."""
+    """Tells whether `count` clusters are all stable. It stops at the first sign of doubt."""
     labels, indices = split(count), []
     for other in again:
         table = _crossed(graph, labels, other(count))

@@ -82,7 +82,7 @@ def test_ties_make_no_clusters_of_their_own(kind, rng):
 
 def test_a_given_count_makes_usable_groups():
     rows, _ = datasets.make_blobs(3000, centers=12 * np.eye(3), random_state=0)
-    assert np.bincount(clustered(rows, 6)[0]).min() > 50
+    assert np.bincount(clustered(rows, 6)[0]).min() > 200
 
 
 def test_a_rounded_cloud_is_one_cluster(rng):

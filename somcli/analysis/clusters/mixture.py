@@ -52,7 +52,7 @@ def gaussian_mixture(
     Each point stands for rows that lie about it with `variance` in each direction.
 
     Returns:
-        The mean log-likelihood, less a constant, and each point's component.
+        The mean log-likelihood, less a constant, and each point's nearest component.
     """
     weights, width = weights / weights.sum(), points.shape[1]
     scatter = (points.T * weights) @ points
@@ -71,4 +71,6 @@ def gaussian_mixture(
         if np.abs(belongs - before).max() < 0.02:
             break
     spread = np.linalg.slogdet(covariance)[1] + (inverse * (scatter + blur)).sum()
-    return float(weights @ totals - spread / 2), belongs.argmax(axis=1)
+    # By its weight too, a light component that overlaps a heavy one would win only a few strays.
+    nearest = (logits - np.log(sizes)).argmax(axis=1)
+    return float(weights @ totals - spread / 2), nearest

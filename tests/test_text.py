@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xlsxwriter
-from hypothesis import assume, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 import somcli
@@ -344,6 +344,7 @@ def test_any_table_of_numbers_is_read_back(rows, separator, end, title, encoding
 
 
 @given(st.text('ab1.5,;\t "\n\r#-', max_size=60) | st.binary(max_size=40))
+@example(b"\t\x0b")
 def test_any_text_is_read_or_refused_clearly(content):
     # Hypothesis draws on the source's constants, and so finds the first bytes of other formats.
     assume(isinstance(content, str) or not any(re.match(s, content) for s in _STARTS.values()))

@@ -94,7 +94,7 @@ def _outranks_spaces(separator: str, text: str) -> bool:
     marked, spaced = (list(rows_of(text, mark)) for mark in (separator, SPACES))
 
     def fitting(rows: list[Row]) -> int:
-        return max(Counter(len(row.cells) for row in rows).values())
+        return max(Counter(len(row.cells) for row in rows).values(), default=0)
 
     if separator == "\t":  # unless it only sets off a run of numbers
         cells = [cell.split() for cell in marked[-1].cells]
